@@ -1,0 +1,1 @@
+"""Fast contextual bandits for recommenders whose items come and go."""

@@ -1,0 +1,1 @@
+"""Logged traffic: the Log, and a reader for each file format."""

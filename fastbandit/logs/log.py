@@ -1,0 +1,234 @@
+"""The Log: events that a recommender served, in compact arrays."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastbandit.aliases import Arm, Features, Floats, Table
+from fastbandit.columns import (
+    Coded,
+    Column,
+    column_names,
+    infer_column,
+    number_column,
+    take_columns,
+)
+from fastbandit.logs.offers import Offers
+from fastbandit.schema import Schema
+from fastbandit_kernels.checks import as_numbers
+from fastbandit_kernels.codes import arm_array, arm_order, as_arms, code_arms
+
+
+class Log:
+    """Logged events: the arm shown, its reward, and what the logger knew at the time.
+
+    `contexts` is a 2-D array, or a table whose text columns are categories. `candidates` holds one
+    list an event; without it, every logged arm counts as on offer throughout. `propensities` are
+    the logger's probabilities of showing each arm, or "uniform" over that event's candidates.
+    `timestamps` are seconds or datetimes. Rows that share a `decision_ids` value are one slate.
+
+    >>> log = Log(["a", "b", "a"], [1, 0, 0], [[0.1], [0.5], [0.9]], propensities="uniform")
+    >>> len(log), log.arm_ids, log.features
+    (3, ['a', 'b'], 1)
+    """
+
+    def __init__(
+        self,
+        arms: Iterable[Arm] | ArrayLike | Coded,
+        rewards: ArrayLike,
+        contexts: Table | None = None,
+        *,
+        candidates: Iterable[Iterable[Arm]] | Coded | None = None,
+        propensities: ArrayLike | Literal["uniform"] | None = None,
+        timestamps: ArrayLike | None = None,
+        positions: ArrayLike | None = None,
+        arm_features: Mapping[Any, ArrayLike] | None = None,
+        decision_ids: Iterable[str | int] | ArrayLike | Coded | None = None,
+    ) -> None:
+        self._offers = Offers.build(arms, candidates)
+        self._lists_candidates = candidates is not None
+        self._uniform = isinstance(propensities, str)
+        if isinstance(propensities, str) and propensities != "uniform":
+            raise ValueError(f"propensities must be numbers or 'uniform', got {propensities!r}")
+        self._columns: dict[str, Any] = {}
+        for name, values, convert in (
+            ("rewards", rewards, _own_numbers),
+            ("propensities", None if self._uniform else propensities, _probabilities),
+            ("timestamps", timestamps, _seconds),
+            ("positions", positions, _whole_numbers),
+            ("decision_ids", decision_ids, _ids),
+        ):
+            if values is not None or name == "rewards":
+                self._columns[name] = convert(values, name)
+        self._contexts = _own_contexts(contexts, len(self))
+        named = self._contexts if isinstance(self._contexts, dict) else {"contexts": self._contexts}
+        for name, column in (*self._columns.items(), *named.items()):
+            if len(column) != len(self):
+                raise ValueError(f"got {len(self)} arms but {len(column)} rows of {name}")
+        described = arm_features or {}
+        self.arm_features: dict[Arm, Floats] = {
+            arm: _own_numbers(values, f"arm_features[{arm!r}]")
+            for arm, values in zip(as_arms(described, "arms"), described.values(), strict=True)
+        }
+        self.notes: tuple[str, ...] = ()  # what a reader wants the user to know
+
+    @classmethod
+    def _from_uniform(
+        cls, offers: Offers, rewards: Floats, contexts: Floats, timestamps: Floats
+    ) -> "Log":
+        """Adopts arrays that a parser has already checked."""
+        log = cls.__new__(cls)
+        log._offers, log._lists_candidates, log._uniform = offers, True, True
+        log._columns, log._contexts = {"rewards": rewards, "timestamps": timestamps}, contexts
+        log.arm_features, log.notes = {}, ()
+        return log
+
+    def __len__(self) -> int:
+        return len(self._offers)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Log":
+        """The chosen events, with their candidates and the whole log's features."""
+        if not isinstance(rows, slice) and np.ndim(rows) != 1:
+            raise TypeError(f"index a log with a slice or an array of rows, got {rows!r:.60}")
+        part = copy.copy(self)
+        for cached in ("arms", "arm_ids", "contexts"):
+            vars(part).pop(cached, None)
+        part._offers = self._offers[rows]
+        part._columns = _take(self._columns, rows)
+        part._contexts = _take(self._contexts, rows)
+        return part
+
+    def __repr__(self) -> str:
+        return f"<Log of {len(self):,} events, {len(self.arm_ids):,} arms>"
+
+    @cached_property
+    def arms(self) -> NDArray[Any]:
+        """The arm shown in each event."""
+        shown = self._offers.shown()
+        return _frozen(arm_array(shown.levels)[shown.codes])
+
+    @cached_property
+    def arm_ids(self) -> list[Arm]:
+        """The distinct arms on offer, sorted: numbers as numbers."""
+        return self._offers.offered()
+
+    @property
+    def rewards(self) -> Floats:
+        return _frozen(self._columns["rewards"])
+
+    @property
+    def features(self) -> Features:
+        """The width or schema to build a policy with; 0 for a log without contexts."""
+        if not isinstance(self._contexts, dict):
+            return int(self._contexts.shape[1])
+        return {
+            name: sorted(column.levels, key=arm_order) if isinstance(column, Coded) else float
+            for name, column in self._contexts.items()
+        }
+
+    @cached_property
+    def contexts(self) -> Floats | None:
+        """One row of numbers an event, encoded by `features`."""
+        if isinstance(self._contexts, dict):
+            return _frozen(Schema(self.features).encode(self._contexts))
+        return _frozen(self._contexts.astype(float, copy=False)) if self.features else None
+
+    @property
+    def candidates(self) -> list[list[Arm]]:
+        """One list an event; events with the same candidates share it."""
+        return self._offers.candidates().tolist()
+
+    @property
+    def propensities(self) -> Floats | None:
+        return 1 / self._offers.sizes() if self._uniform else self._optional("propensities")
+
+    @property
+    def propensity_kind(self) -> Literal["marginal", "conditional"]:
+        """Whether a propensity is for an item at a position, or given the slots before it."""
+        return "conditional" if "decision_ids" in self._columns else "marginal"
+
+    @property
+    def timestamps(self) -> Floats | None:
+        """Seconds since 1970, UTC."""
+        return self._optional("timestamps")
+
+    @property
+    def positions(self) -> NDArray[np.int64] | None:
+        return self._optional("positions")
+
+    @property
+    def decision_ids(self) -> list[str | int] | None:
+        ids: Coded | None = self._columns.get("decision_ids")
+        return None if ids is None else ids.tolist()
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Saves the log in the format that the extension names; `read_log` needs no options."""
+        from fastbandit.logs.writing import write_log
+
+        write_log(self, path)
+
+    def _optional(self, name: str) -> NDArray[Any] | None:
+        return _frozen(self._columns[name]) if name in self._columns else None
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def _take(table: Any, rows: Any) -> Any:
+    if isinstance(table, dict):
+        return {name: column[rows] for name, column in table.items()}
+    return table[rows]
+
+
+def _own_numbers(values: Any, name: str) -> Floats:
+    return number_column(values, name).copy()
+
+
+def _probabilities(values: Any, name: str) -> Floats:
+    column = _own_numbers(values, name)
+    _require((column > 0) & (column <= 1), column, name, "above 0 and at most 1")
+    return column
+
+
+def _seconds(values: Any, name: str) -> Floats:
+    array = np.asarray(values)
+    if array.dtype.kind == "M":
+        values = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif array.dtype.kind == "O" and array.ndim == 1:
+        values = [time.timestamp() if hasattr(time, "timestamp") else time for time in array]
+    return _own_numbers(values, name)
+
+
+def _whole_numbers(values: Any, name: str) -> NDArray[np.int64]:
+    column = number_column(values, name)
+    _require((column % 1 == 0) & (column >= 0) & (column < 2**31), column, name, "a whole number")
+    return column.astype(np.int64)
+
+
+def _ids(values: Any, name: str) -> Coded:
+    return values if isinstance(values, Coded) else Coded(*code_arms(values, name))
+
+
+def _require(holds: NDArray[np.bool_], column: Floats, name: str, expected: str) -> None:
+    if not holds.all():
+        row = np.argmin(holds)
+        raise ValueError(f"{name}[{row}] must be {expected}, got {column[row]}")
+
+
+def _own_contexts(contexts: Table | None, events: int) -> Floats | dict[str, Column]:
+    names = column_names(contexts)
+    if contexts is None or names == []:
+        return np.empty((events, 0))
+    if names is not None:
+        return {n: infer_column(column, n) for n, column in take_columns(contexts, names).items()}
+    matrix = as_numbers(contexts, "contexts")
+    if matrix.ndim != 2:
+        raise ValueError(f"contexts must have shape (events, features), got {matrix.shape}")
+    return matrix.copy()

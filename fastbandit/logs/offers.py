@@ -1,0 +1,73 @@
+"""What each event offered and showed, with every distinct pool of candidates stored once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbandit.aliases import Arm, Codes
+from fastbandit.columns import Coded
+from fastbandit_kernels.codes import arm_order, code_arms, code_lists, code_values, find_places
+
+
+@dataclass(frozen=True)
+class Offers:
+    ids: Sequence[Arm]  # the arm behind each code
+    offsets: NDArray[np.int64]  # (pools + 1,) pool p is members[offsets[p] : offsets[p + 1]]
+    members: Codes
+    pool: Codes  # (events,)
+    place: Codes  # (events,) where the shown arm stands in its pool
+
+    @classmethod
+    def build(cls, arms: Any, candidates: Any) -> "Offers":
+        """From one arm and one candidate list an event; without lists, all logged arms."""
+        shown = arms if isinstance(arms, Coded) else Coded(*code_arms(arms, "arms"))
+        if candidates is None:
+            everything = sorted(set(shown.levels), key=arm_order)
+            candidates = Coded([everything] if everything else [], np.zeros(len(shown), np.int32))
+        elif not isinstance(candidates, Coded):
+            candidates = Coded(*code_lists(candidates, "each event's candidates"))
+        if len(candidates) != len(shown):
+            raise ValueError(f"got {len(shown)} arms but {len(candidates)} candidate lists")
+        for code, listed in enumerate(candidates.levels):
+            if len(set(listed)) < len(listed):
+                arm, row = Counter(listed).most_common(1)[0][0], np.argmax(candidates.codes == code)
+                raise ValueError(f"the candidates of event {row} list arm {arm!r} twice")
+
+        ids, codes = code_values(chain(shown.levels, *candidates.levels))
+        shown_codes, members = codes[: len(shown.levels)][shown.codes], codes[len(shown.levels) :]
+        offsets = np.cumsum([0, *map(len, candidates.levels)], dtype=np.int64)
+        place = find_places(shown_codes, candidates.codes, offsets, members, len(ids))
+        if (place < 0).any():
+            row = int(np.argmin(place))
+            arm = ids[shown_codes[row]]
+            raise ValueError(f"event {row} shows arm {arm!r}, which is not among its candidates")
+        return cls(ids, offsets, members, candidates.codes, place)
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    def __getitem__(self, rows: Any) -> "Offers":
+        pool, place = np.ascontiguousarray(self.pool[rows]), np.ascontiguousarray(self.place[rows])
+        return replace(self, pool=pool, place=place)
+
+    def shown(self) -> Coded:
+        return Coded(self.ids, self.members[self.offsets[self.pool] + self.place])
+
+    def sizes(self) -> NDArray[np.int64]:
+        """The number of candidates in each event."""
+        return np.diff(self.offsets)[self.pool]
+
+    def candidates(self) -> Coded:
+        pools = np.split(self.members, self.offsets[1:-1])
+        return Coded([Coded(self.ids, pool).tolist() for pool in pools], self.pool)
+
+    def offered(self) -> list[Arm]:
+        """The distinct arms on offer in these events, sorted."""
+        used = np.bincount(self.pool, minlength=len(self.offsets) - 1) > 0
+        codes = np.unique(self.members[np.repeat(used, np.diff(self.offsets))])
+        return sorted(Coded(self.ids, codes).tolist(), key=arm_order)

@@ -1,0 +1,1 @@
+"""Compiled loops behind fastbandit. Internal: nothing here is a public interface."""

@@ -1,0 +1,10 @@
+from libc.math cimport fabs
+
+
+cdef inline bint is_usable(double value) noexcept nogil:
+    """False for NaN, infinity, and sizes whose products could overflow."""
+    return fabs(value) <= 1e30
+
+
+cdef double as_number(object value, object name) except? -1
+cpdef object as_numbers(object values, str name)

@@ -1,0 +1,78 @@
+"""Numbers from users, checked once on the way in so that no loop has to."""
+
+cimport numpy as cnp
+
+from fastbandit_kernels.arrays cimport doubles
+
+import numpy as np
+
+cnp.import_array()
+
+USABLE = "a finite number no larger than 1e30"
+
+
+cdef double as_number(object value, object name) except? -1:
+    cdef double number
+    try:
+        if isinstance(value, np.complexfloating):
+            raise TypeError
+        number = value
+    except TypeError:
+        raise TypeError(f"{name} must be a number, got {value!r:.60}") from None
+    except OverflowError:
+        raise ValueError(f"{name} must be {USABLE}, got a larger integer") from None
+    if not is_usable(number):
+        raise ValueError(f"{name} must be {USABLE}, got {number}")
+    return number
+
+
+cpdef object as_numbers(object values, str name):
+    """Any array-like of real numbers as a contiguous float64 array, copied only if need be."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} must hold rows of equal length") from None
+    if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "OUS":
+            raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
+        converted = np.empty(array.shape)
+        for index, value in np.ndenumerate(np.asarray(values, dtype=object)):
+            converted[index] = as_number(value, cell_name(name, index))
+        return converted
+    array = np.require(array, np.float64, "CA")
+
+    cdef Py_ssize_t size = array.size, at
+    cdef const double* start = doubles(array, size)
+    if size < 100_000:
+        at = first_unusable(start, size)
+    else:
+        with nogil:
+            at = first_unusable(start, size)
+    if at < size:
+        where = cell_name(name, np.unravel_index(at, array.shape))
+        raise ValueError(f"{where} must be {USABLE}, got {start[at]}")
+    return array
+
+
+cdef str cell_name(str name, tuple index):
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+cdef Py_ssize_t first_unusable(const double* values, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at = 0, i, j
+    cdef double sums[8]
+    # Sums of magnitudes have no branches, so they vectorise; NaN and excess both survive them.
+    while at + 256 <= size:
+        for j in range(8):
+            sums[j] = 0
+        for i in range(32):
+            for j in range(8):
+                sums[j] += fabs(values[at + 8 * i + j])
+        for j in range(1, 8):
+            sums[0] += sums[j]
+        if not is_usable(sums[0]):
+            break
+        at += 256
+    while at < size and is_usable(values[at]):
+        at += 1
+    return at

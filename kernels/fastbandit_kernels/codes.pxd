@@ -1,0 +1,7 @@
+cdef object convert_arm(object value)
+cpdef tuple as_arms(object values, str name)
+
+
+cdef inline object as_arm(object value):
+    """A plain int or str. True and 1.0 are refused, since a dict would take them for 1."""
+    return value if type(value) is int or type(value) is str else convert_arm(value)

@@ -1,0 +1,128 @@
+"""Arm ids and candidate lists, turned into small dense integers."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+
+from fastbandit_kernels.arrays cimport ints, longs
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef object convert_arm(object value):
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, (int, np.integer)) and not isinstance(value, (bool, np.timedelta64)):
+        return int(value)
+    raise TypeError(f"an arm must be a str or an int, got {type(value).__name__} {value!r:.60}")
+
+
+cpdef tuple as_arms(object values, str name):
+    """Any collection of arm ids as a tuple of plain ones."""
+    cdef tuple arms
+    if type(values) is not list and type(values) is not tuple:
+        if cnp.PyArray_Check(values):
+            values = values.tolist()
+        if isinstance(values, (str, bytes)) or not np.iterable(values):
+            raise TypeError(f"{name} must be a list of arms, got {values!r:.60}")
+        if isinstance(values, (set, frozenset)):  # their order changes from process to process
+            values = sorted(as_arms(list(values), name), key=arm_order)
+    arms = tuple(values)
+    for arm in arms:
+        if type(arm) is not int and type(arm) is not str:
+            return tuple([as_arm(value) for value in arms])
+    return arms
+
+
+def arm_order(arm):
+    """A sort key: numbers as numbers, then text."""
+    return isinstance(arm, str), arm
+
+
+def arm_array(arms):
+    """Arms as an array: int64 where all fit, else the plain objects."""
+    if all([type(arm) is int and arm.bit_length() < 64 for arm in arms]):
+        return np.array(arms, np.int64)
+    return np.array(arms, object)
+
+
+def code_values(values):
+    """The distinct values in order of first appearance, and each value's place among them."""
+    cdef dict index = {}
+    cdef tuple items = tuple(values)
+    cdef Py_ssize_t row
+    codes = np.empty(len(items), np.int32)
+    cdef int* out = ints(codes, len(items))
+    for row in range(len(items)):
+        code = index.get(items[row])
+        if code is None:
+            code = index[items[row]] = len(index)
+        out[row] = code
+    return list(index), codes
+
+
+def code_arms(values, str name):
+    """As code_values, for one arm a row."""
+    if hasattr(values, "__array__"):
+        values = np.asarray(values)
+        if values.ndim != 1:
+            raise ValueError(f"{name} must hold one arm a row, got shape {values.shape}")
+        if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
+            return code_integers(np.require(values, np.int64, "CA"))
+    return code_values(as_arms(values, name))
+
+
+cdef tuple code_integers(array):
+    cdef Py_ssize_t size = len(array), row
+    cdef const int64_t* values = <int64_t*>longs(array, size)
+    cdef dict index = {}
+    # A direct-mapped cache spares the dict, and a Python int, on nearly every row.
+    cdef int bits = min(16, len(array).bit_length() + 1)
+    cache = np.full(2 << bits, -1, np.int64)
+    cdef int64_t* entries = <int64_t*>longs(cache, 2 << bits)
+    cdef int64_t* entry
+    codes = np.empty(size, np.int32)
+    cdef int* out = ints(codes, size)
+    for row in range(size):
+        entry = entries + 2 * ((<uint64_t>values[row] * 0x9E3779B97F4A7C15ULL) >> (64 - bits))
+        if entry[0] != values[row] or entry[1] < 0:
+            entry[0] = values[row]
+            entry[1] = index.setdefault(entry[0], len(index))
+        out[row] = entry[1]
+    return list(index), codes
+
+
+def code_lists(lists, str name):
+    """The distinct lists of arms, as tuples, and each row's place among them."""
+    cdef dict index = {}
+    cdef tuple rows = tuple(lists)
+    cdef Py_ssize_t row
+    codes = np.empty(len(rows), np.int32)
+    cdef int* out = ints(codes, len(rows))
+    for row in range(len(rows)):
+        if row and rows[row] is rows[row - 1]:
+            out[row] = out[row - 1]
+        else:
+            out[row] = index.setdefault(as_arms(rows[row], name), len(index))
+    return list(index), codes
+
+
+def find_places(codes, pools, offsets, members, Py_ssize_t arm_count):
+    """Where each row's arm stands in that row's pool, or -1."""
+    cdef Py_ssize_t size = len(codes), row, at
+    cdef const int* arm = ints(codes, size)
+    cdef const int* pool = ints(pools, size)
+    cdef const cnp.int64_t* start = longs(offsets, len(offsets))
+    cdef const int* member = ints(members, len(members))
+    places, seen = np.empty(size, np.int32), np.full(arm_count, -1, np.int64)
+    cdef int* out = ints(places, size)
+    cdef cnp.int64_t* seen_at = longs(seen, arm_count)
+    with nogil:
+        for row in range(size):
+            if not start[pool[row]] <= seen_at[arm[row]] < start[pool[row] + 1]:
+                for at in range(start[pool[row]], start[pool[row] + 1]):
+                    seen_at[member[at]] = at
+            at = seen_at[arm[row]]
+            out[row] = at - start[pool[row]] if start[pool[row]] <= at < start[pool[row] + 1] else -1
+    return places
