@@ -16,10 +16,12 @@ SANITIZE = ["-fsanitize=address", "-g"] if CHECKED else []
 
 # Never -ffast-math, which deletes NaN checks, nor -march=native: wheels run on any CPU.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", *SANITIZE]
+# The vector loops rely on inlining to turn a model's width into a constant.
+INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
 VECTOR_BUILDS = {
-    "loops_baseline": ["-DLANES=2"],
-    "loops_avx2": ["-DLANES=4", "-mavx2", "-mfma"],
-    "loops_avx512": ["-DLANES=8", "-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],
+    "loops_baseline": [INLINE, "-DLANES=2"],
+    "loops_avx2": [INLINE, "-DLANES=4", "-mavx2", "-mfma"],
+    "loops_avx512": [INLINE, "-DLANES=8", "-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],
 }
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastbandit.aliases import Codes, Floats, Table
-from fastbandit_kernels.checks import as_numbers
+from fastbandit_kernels.checks import as_numbers, check_category
 from fastbandit_kernels.codes import code_values
 
 
@@ -79,9 +78,10 @@ def category_column(values: Any, name: str) -> Coded:
         return values
     levels, codes = code_values(np.asarray(values, dtype=object).tolist())
     for code, level in enumerate(levels):
-        if not isinstance(level, str | Real | np.bool_) or level != level:
-            row = np.argmax(codes == code)
-            raise ValueError(f"{name}[{row}] must be a category (a str or an int), got {level!r}")
+        try:
+            check_category(level, name)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{error} in row {np.argmax(codes == code)}") from None
     return Coded(levels, codes)
 
 

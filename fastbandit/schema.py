@@ -47,6 +47,12 @@ class Schema:
                 f"category level); the limit is {MAX_WIDTH:,}"
             )
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schema) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return self.width
+
     @property
     def features(self) -> Features:
         """The width or the schema, in the form that users write."""

@@ -172,6 +172,20 @@ class Log:
 
         write_log(self, path)
 
+    def _encode(self, schema: Schema | None) -> Floats:
+        """The contexts as a policy with this schema sees them: by name, where both have names."""
+        if schema is None:
+            return np.empty((len(self), 0))
+        if schema.fields and isinstance(self._contexts, dict):
+            return schema.encode(self._contexts)
+        width = 0 if self.contexts is None else self.contexts.shape[1]
+        if self.contexts is None or width != schema.width:
+            raise ValueError(
+                f"the policy takes {schema.width} features but the log has {width}: "
+                "build the policy from log.features"
+            )
+        return np.ascontiguousarray(self.contexts)
+
     def _optional(self, name: str) -> NDArray[Any] | None:
         return _frozen(self._columns[name]) if name in self._columns else None
 

@@ -8,3 +8,4 @@ cdef inline bint is_usable(double value) noexcept nogil:
 
 cdef double as_number(object value, object name) except? -1
 cpdef object as_numbers(object values, str name)
+cpdef check_category(object value, object name)

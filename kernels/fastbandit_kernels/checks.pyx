@@ -9,12 +9,13 @@ import numpy as np
 cnp.import_array()
 
 USABLE = "a finite number no larger than 1e30"
+cdef object COMPLEX = np.complexfloating
 
 
 cdef double as_number(object value, object name) except? -1:
     cdef double number
     try:
-        if isinstance(value, np.complexfloating):
+        if type(value) is not float and isinstance(value, COMPLEX):  # float() would only warn
             raise TypeError
         number = value
     except TypeError:
@@ -52,6 +53,15 @@ cpdef object as_numbers(object values, str name):
         where = cell_name(name, np.unravel_index(at, array.shape))
         raise ValueError(f"{where} must be {USABLE}, got {start[at]}")
     return array
+
+
+cpdef check_category(object value, object name):
+    if type(value) is int:
+        return
+    if not isinstance(value, (str, int, float, np.integer, np.floating, np.bool_)):
+        raise TypeError(f"{name} must be a category (a str or an int), got {value!r:.60}")
+    if value != value:
+        raise ValueError(f"{name} must be a category (a str or an int), got {value}")
 
 
 cdef str cell_name(str name, tuple index):

@@ -1,0 +1,1 @@
+"""Judging policies on logged traffic."""

@@ -1,0 +1,104 @@
+"""Intervals for means measured on one log, and for differences and ratios between them."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from fastbandit.aliases import Floats
+
+Interval = tuple[float, float]
+UNBOUNDED = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    noise: Floats  # what each independent group of rows adds to the error
+    runs: Floats  # each run's value less the mean; empty where there are no runs
+    rows: float  # in one run
+    binary: bool
+
+    def covariance(self, other: "Estimate") -> float:
+        """The log's sampling noise, plus the whole spread between runs.
+
+        That spread is not divided by the number of runs: they share one log, and so share its luck
+        in which arm a policy settles on. More runs don't average that away.
+        """
+        shared = float(self.noise @ other.noise)
+        if len(self.runs) > 1 and len(other.runs) > 1:
+            shared += float(self.runs @ other.runs) / (len(self.runs) - 1)
+        return shared
+
+    def margins(self, level: float) -> tuple[float, float]:
+        """How far the interval reaches below and above the value."""
+        if self.rows < 2 and not self.binary:
+            return math.inf, math.inf
+        variance, noise = self.covariance(self), float(self.noise @ self.noise)
+        freedom = max(min(self.rows, len(self.noise)) - 1, 1)
+        if variance > noise:  # Satterthwaite's
+            shares = noise / variance, 1 - noise / variance
+            freedom = 1 / (shares[0] ** 2 / freedom + shares[1] ** 2 / (len(self.runs) - 1))
+        t = student_quantile(level, max(int(freedom), 1))
+        if not self.binary:
+            return t * math.sqrt(variance), t * math.sqrt(variance)
+        # Wilson's interval, which holds up with few clicks, at the size that the variance implies.
+        p = self.value
+        size = min(self.rows, p * (1 - p) / variance) if variance and 0 < p < 1 else self.rows
+        centre = (p + t * t / (2 * size)) / (1 + t * t / size)
+        half = t * math.sqrt(p * (1 - p) / size + (t / (2 * size)) ** 2) / (1 + t * t / size)
+        return p - max(centre - half, 0), min(centre + half, 1) - p
+
+    def interval(self, level: float) -> Interval:
+        below, above = self.margins(level)
+        return self.value - below, self.value + above
+
+
+def difference_interval(a: Estimate, b: Estimate, level: float) -> Interval:
+    """For a - b, from each one's margins (Zou and Donner's method of variance recovery)."""
+    (a_below, a_above), (b_below, b_above) = a.margins(level), b.margins(level)
+    if math.isinf(a_below + b_below):
+        return UNBOUNDED
+    correlation, gap = _correlation(a, b), a.value - b.value
+
+    def joint(one: float, other: float) -> float:
+        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+
+    return gap - joint(a_below, b_above), gap + joint(a_above, b_below)
+
+
+def lift_interval(a: Estimate, b: Estimate, level: float) -> Interval:
+    """For (a - b) / |b|, by Fieller's method, so that the noise in b counts too."""
+    (a_below, a_above), (b_below, b_above) = a.margins(level), b.margins(level)
+    if math.isinf(a_below) or b.value - b_below <= 0 <= b.value + b_above:
+        return UNBOUNDED
+    correlation, size, sign = _correlation(a, b), abs(b.value), math.copysign(1, b.value)
+
+    def end(side: int, a_margin: float, b_margin: float) -> float:
+        square = size**2 - b_margin**2
+        if square <= 0:
+            return side * math.inf
+        middle = a.value * size - sign * correlation * a_margin * b_margin
+        root = math.sqrt(max(middle**2 - square * (a.value**2 - a_margin**2), 0))
+        return (middle + side * root) / square - sign
+
+    return end(-1, a_below, b_above), end(1, a_above, b_below)
+
+
+def _correlation(a: Estimate, b: Estimate) -> float:
+    scale = math.sqrt(a.covariance(a) * b.covariance(b))
+    return a.covariance(b) / scale if scale else 0
+
+
+@lru_cache(maxsize=256)
+def student_quantile(level: float, freedom: int) -> float:
+    """The t within which Student's distribution has mass `level`. Not worth depending on SciPy."""
+    if freedom >= 30:
+        z = NormalDist().inv_cdf((1 + level) / 2)
+        return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    # With t = sqrt(freedom)·tan(angle), the density is cos(angle) ** (freedom - 1).
+    edges = np.linspace(0, math.pi / 2, 4097)
+    mass = np.concatenate([[0], np.cumsum(np.cos(edges[1:] - edges[1] / 2) ** (freedom - 1))])
+    return math.sqrt(freedom) * math.tan(np.interp(level * mass[-1], mass, edges))

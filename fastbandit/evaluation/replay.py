@@ -1,0 +1,126 @@
+"""Replay: step through a log, and learn from the events where the policy agrees with it.
+
+Li, Chu, Langford and Wang (2011), "Unbiased offline evaluation of contextual-bandit-based news
+article recommendation algorithms".
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+
+from fastbandit.aliases import Floats
+from fastbandit.evaluation.result import Comparison, Result
+from fastbandit.evaluation.summary import Tally, summarise
+from fastbandit.evaluation.traffic import Stretch, Traffic
+from fastbandit.logs.log import Log
+from fastbandit.logs.r6 import R6Reader
+from fastbandit.logs.reading import open_source
+from fastbandit.policies.base import Policy
+from fastbandit.progress import progress_bar
+from fastbandit.settings import number, random_key, whole_number
+from fastbandit.threads import thread_count
+from fastbandit_kernels.estimator import MAX_MODEL_BYTES
+from fastbandit_kernels.replay import Events, Run
+
+MAX_RUNS = 10_000
+
+
+def replay(
+    policy: Policy, log: Any, *, runs: int = 20, seed: int | None = 0, level: float = 0.95
+) -> Result:
+    """What the policy would have earned on the log, learning as it goes.
+
+    It trains `runs` copies, each reseeded from `(seed, run)`, and leaves `policy` as it was.
+    `log` is a Log, or anything that `read_log` takes without options; R6 files are streamed.
+    """
+    return compare({"policy": policy}, log, runs=runs, seed=seed, level=level)["policy"]
+
+
+def compare(
+    policies: Mapping[str, Policy],
+    log: Any,
+    *,
+    runs: int = 20,
+    seed: int | None = 0,
+    level: float = 0.95,
+) -> Comparison:
+    """Replays each policy in one pass over the log, and pairs the others with the first."""
+    if not isinstance(policies, Mapping) or not policies:
+        raise TypeError(f"policies must be a dict of names and policies, got {policies!r:.60}")
+    runs = whole_number("runs", runs, 1, MAX_RUNS)
+    level = number("level", level, 0.01, 0.999999)
+    key = random_key(seed)
+    copies = {name: _copies(policy, runs) for name, policy in policies.items()}
+    traffic = Traffic(log if isinstance(log, Log | R6Reader) else open_source(log))
+    teams = {
+        name: [Run(copy, key, run) for run, copy in enumerate(team)]
+        for name, team in copies.items()
+    }
+    return summarise(teams, _play(teams, traffic), traffic, level)
+
+
+def _copies(policy: Policy, count: int) -> list[Policy]:
+    if not isinstance(policy, Policy):
+        raise TypeError(f"expected a fastbandit policy such as LinUCB(5), got {policy!r:.60}")
+    state = policy.__getstate__()
+    if count * state["records"].nbytes > MAX_MODEL_BYTES:
+        raise ValueError(
+            f"{count} copies of this policy would pass {MAX_MODEL_BYTES >> 30} GiB: use fewer runs"
+        )
+    copies = [type(policy).__new__(type(policy)) for _ in range(count)]
+    for copy in copies:
+        copy.__setstate__(state)
+    return copies
+
+
+def _play(teams: Mapping[str, list[Run]], traffic: Traffic) -> Tally:
+    """Runs every copy over each stretch in turn, while one thread prepares the next."""
+    tally = Tally(dict.fromkeys(teams, 0.0))
+    leaders = {name: team[0].policy for name, team in teams.items()}
+    jobs = [(name, run) for name, team in teams.items() for run in team]
+    prepared = _prepare(traffic, leaders)
+    share_before = 0.0
+    with progress_bar("Replaying") as report, ThreadPoolExecutor(thread_count()) as threads:
+        upcoming = threads.submit(next, prepared, None)
+        while (ready := upcoming.result()) is not None:
+            stretch, events, contexts = ready
+            try:
+                upcoming = threads.submit(next, prepared, None)
+                pending: list[Future[float]] = [
+                    threads.submit(_timed_feed, run, events, contexts[name]) for name, run in jobs
+                ]
+                while wait(pending, timeout=0.1).not_done:
+                    through = (np.mean([run.seen for _, run in jobs]) - tally.events) / events.size
+                    report(share_before + float(through) * (stretch.share_done - share_before))
+                for (name, _), job in zip(jobs, pending, strict=True):
+                    tally.seconds[name] += job.result()
+            except BaseException:
+                events.cancel()
+                threads.shutdown(cancel_futures=True)
+                raise
+            tally.add(events)
+            report(share_before := stretch.share_done)
+    return tally
+
+
+def _timed_feed(run: Run, events: Events, contexts: Floats) -> float:
+    began = time.perf_counter()
+    run.feed(events, contexts)
+    return time.perf_counter() - began
+
+
+def _prepare(
+    traffic: Traffic, policies: Mapping[str, Policy]
+) -> Iterator[tuple[Stretch, Events, dict[str, Floats]]]:
+    schemas = {name: policy._schema for name, policy in policies.items()}
+    first = 0
+    for stretch in traffic.stretches(max(s.width if s else 0 for s in schemas.values())):
+        log = stretch.log
+        rewards = np.ascontiguousarray(log.rewards)
+        encoded = {schema: log._encode(schema) for schema in set(schemas.values())}
+        events = Events(first, log._offers, rewards, stretch.survival, stretch.slates)
+        yield stretch, events, {name: encoded[schema] for name, schema in schemas.items()}
+        first += len(log)

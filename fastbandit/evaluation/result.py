@@ -1,0 +1,168 @@
+"""What replay and compare return, and how it prints."""
+
+import html
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, TypeAlias
+
+from fastbandit.policies.base import Policy
+
+Verdict: TypeAlias = Literal["better", "worse", "inconclusive"]
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """One policy on one log. Counts and `total_reward` are means over the runs."""
+
+    value: float  # mean reward a decision; NaN if nothing matched
+    interval: tuple[float, float]
+    baseline: float  # the log's own mean reward
+    lift: float | None  # (value - baseline) / |baseline|; None where the baseline is 0
+    lift_interval: tuple[float, float] | None
+    verdict: Verdict
+    reason: str
+    n_events: int
+    n_survived: int  # rows left after rejection sampling
+    n_matched: int
+    total_reward: float
+    level: float
+    binary: bool  # every reward is 0 or 1, so values are click rates
+    events_per_second: float = field(compare=False)  # of one run on one core
+    notes: tuple[str, ...]
+    policies: list[Policy] = field(compare=False)  # each run's trained copy
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON can hold them: None stands for NaN and for an open end."""
+        figures = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "policies"}
+        return _plain({**figures, "runs": len(self.policies)})  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return repr(self._alone())
+
+    def _repr_html_(self) -> str:
+        return self._alone()._repr_html_()
+
+    def _alone(self) -> "Comparison":
+        return Comparison({type(self.policies[0]).__name__: self}, {})
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A policy's value less the first policy's, paired on the same events and seeds."""
+
+    value: float
+    interval: tuple[float, float]
+    verdict: Verdict
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Mapping[str, Result]):
+    """A Result for each name, and in `differences` each later policy against the first."""
+
+    results: dict[str, Result]
+    differences: dict[str, Difference]
+
+    def __getitem__(self, name: str) -> Result:
+        return self.results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "results": {name: result.to_dict() for name, result in self.items()},
+            "differences": {name: _plain(asdict(gap)) for name, gap in self.differences.items()},
+        }
+
+    def __repr__(self) -> str:
+        blocks = [self._heading(), *map(_aligned, self._tables())]
+        remarks = "\n".join(textwrap.fill(remark, 96) for remark in self._remarks())
+        return "\n\n".join(block for block in (*blocks, remarks) if block)
+
+    def _repr_html_(self) -> str:
+        def tag(name: str, texts: list[str]) -> str:
+            return "".join(f"<{name}>{html.escape(text)}</{name}>" for text in texts)
+
+        parts = [tag("p", [self._heading()])]
+        for header, *rows in self._tables():
+            body = "".join(f"<tr>{tag('td', row)}</tr>" for row in rows)
+            parts.append(f"<table><tr>{tag('th', header)}</tr>{body}</table>")
+        return "".join([*parts, tag("p", self._remarks())])
+
+    def _heading(self) -> str:
+        first = next(iter(self.values()))
+        runs = len(first.policies)
+        return (
+            f"{first.n_events:,} events, {runs} run{'s' * (runs > 1)}; the logger's own "
+            f"{_measure(first)} was {_amount(first.baseline, first.binary)}"
+        )
+
+    def _tables(self) -> list[list[list[str]]]:
+        first_name, first = next(iter(self.items()))
+        binary, interval = first.binary, f"{100 * first.level:g}% interval"
+        table = [["policy", _measure(first), interval, "lift", "verdict", "matched", "events/s"]]
+        for name, result in self.items():
+            lift = (
+                "n/a" if result.lift is None or math.isnan(result.lift) else f"{result.lift:+.1%}"
+            )
+            table.append(
+                [
+                    str(name),
+                    *_with_interval(result, binary),
+                    lift,
+                    result.verdict,
+                    f"{result.n_matched:,}",
+                    f"{float(f'{result.events_per_second:.2g}'):,.0f}",
+                ]
+            )
+        paired = [[f"against {first_name}", "difference", interval, "verdict"]]
+        for name, gap in self.differences.items():
+            paired.append([str(name), *_with_interval(gap, binary, "+"), gap.verdict])
+        return [table, paired] if self.differences else [table]
+
+    def _remarks(self) -> list[str]:
+        """Each reason and note once, with the policies that it concerns unless that is all."""
+        concerned: dict[str, list[str]] = {}
+        for name, result in self.items():
+            reason = [f"Inconclusive: {result.reason}"] if result.verdict == "inconclusive" else []
+            for remark in (*reason, *result.notes):
+                concerned.setdefault(remark, []).append(str(name))
+        return [
+            remark if len(names) == len(self) else f"[{', '.join(names)}] {remark}"
+            for remark, names in concerned.items()
+        ]
+
+
+def _measure(result: Result) -> str:
+    return "CTR" if result.binary else "mean reward"
+
+
+def _amount(value: float, binary: bool, sign: str = "") -> str:
+    if not math.isfinite(value):
+        return "n/a"
+    return f"{value:{sign}.2%}" if binary else f"{value:{sign}.4g}"
+
+
+def _with_interval(figure: Result | Difference, binary: bool, sign: str = "") -> tuple[str, str]:
+    value, low, high = (_amount(v, binary, sign) for v in (figure.value, *figure.interval))
+    return value, "n/a" if low == "n/a" else f"{low} to {high}"
+
+
+def _aligned(table: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,46 @@
+"""Opening log files, compressed or not."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from isal import igzip, isal_zlib
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# ISA-L inflates several times as fast as zlib.
+COMPRESSORS: dict[str, Any] = {".gz": igzip, ".zst": zstd}
+
+
+def as_paths(source: object) -> list[Path] | None:
+    """The existing files that `source` names, or None if it is not a path or a list of them."""
+    names = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(names, list | tuple):
+        return None
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise TypeError(f"expected a path, a list of paths or a data frame, got {source!r:.60}")
+    paths = [Path(name).expanduser() for name in names]
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(errno.ENOENT, "no such file", str(path))
+        if not path.is_file():
+            raise ValueError(f"{path} is a folder or a pipe: expected a log file")
+    return paths
+
+
+@contextmanager
+def open_log(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
+    """The file's decompressed bytes, and the raw file, whose position shows progress."""
+    compressor = COMPRESSORS.get(path.suffix.lower())
+    with path.open("rb", buffering=0) as raw:
+        try:
+            yield compressor.open(raw, "rb") if compressor else raw, raw
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error, zstd.ZstdError) as error:
+            raise ValueError(f"{path} is cut short or damaged: {error}") from None

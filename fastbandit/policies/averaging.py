@@ -1,0 +1,87 @@
+"""Context-free policies that keep each arm's mean reward. An untried arm's mean is 0."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal, Unpack
+
+from fastbandit.aliases import Arm
+from fastbandit.policies.base import Options, Policy
+from fastbandit.settings import number
+from fastbandit_kernels.agents import Agent, Boltzmann, Optimist
+from fastbandit_kernels.counts import Averages
+
+
+class Random(Policy):
+    """Chooses uniformly: the baseline, and the best logger for replay.
+
+    >>> Random().probabilities(candidates=["a", "b"])
+    {'a': 0.5, 'b': 0.5}
+    """
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        super().__init__({}, **options)
+
+    def _build_agent(self) -> Agent:
+        return Agent(Averages())
+
+
+class EpsilonGreedy(Policy):
+    """The best mean so far or, with probability `epsilon`, any candidate.
+
+    >>> policy = EpsilonGreedy(0.5, arms=["a", "b"])
+    >>> policy.update("b", 1.0)
+    >>> policy.probabilities()
+    {'a': 0.25, 'b': 0.75}
+    """
+
+    def __init__(
+        self,
+        epsilon: float = 0.1,
+        *,
+        arms: Iterable[Arm] | None = None,
+        ties: Literal["random", "first"] = "random",
+        seed: int | None = None,
+    ) -> None:
+        super().__init__({}, arms=arms, epsilon=epsilon, ties=ties, seed=seed)
+
+    def _build_agent(self) -> Agent:
+        return Optimist(Averages(), 0)
+
+
+class UCB1(Policy):
+    """The top `mean + alpha·sqrt(2 ln N / n)`, untried arms first.
+
+    N counts every update of the policy, and n those of the arm. Auer, Cesa-Bianchi and Fischer
+    (2002), "Finite-time analysis of the multiarmed bandit problem".
+
+    >>> policy = UCB1()
+    >>> policy.update("old", 1.0)
+    >>> policy.select(candidates=["old", "new"])
+    'new'
+    """
+
+    def __init__(self, alpha: float = 1.0, **options: Unpack[Options]) -> None:
+        super().__init__({"alpha": number("alpha", alpha, 0)}, **options)
+
+    def _build_agent(self) -> Agent:
+        # Never quite 0, so that an untried arm's infinite bonus still counts.
+        return Optimist(Averages(), self._settings["alpha"] or 1e-300)
+
+
+class Softmax(Policy):
+    """Draws in proportion to `exp(mean / temperature)`: greedy at 0, uniform at infinity.
+
+    >>> policy = Softmax(1.0, arms=["a", "b"])
+    >>> policy.update("b", 1.0)
+    >>> round(policy.probabilities()["b"], 3)
+    0.731
+    """
+
+    def __init__(self, temperature: float = 0.1, **options: Unpack[Options]) -> None:
+        super().__init__(
+            {"temperature": number("temperature", temperature, 0, math.inf)}, **options
+        )
+
+    def _build_agent(self) -> Agent:
+        temperature = self._settings["temperature"]
+        return Boltzmann(Averages(), temperature) if temperature else Optimist(Averages(), 0)

@@ -1,0 +1,182 @@
+"""What every policy shares. The per-call methods are compiled, in `Entry`."""
+
+import copyreg
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastbandit.aliases import Arm, Codes, Features, Floats, Table
+from fastbandit.columns import column_names, number_column, take_columns
+from fastbandit.schema import Schema
+from fastbandit.settings import number, random_key
+from fastbandit_kernels.agents import Agent
+from fastbandit_kernels.codes import arm_array, as_arms, code_arms, code_lists
+from fastbandit_kernels.encoder import Encoder
+from fastbandit_kernels.entry import Entry
+
+STATE_FORMAT = 1
+
+
+class Score(NamedTuple):
+    """An arm's estimated reward, and the allowance for not knowing it well."""
+
+    mean: float
+    bonus: float
+
+
+class Options(TypedDict, total=False):
+    """The settings that every policy takes."""
+
+    arms: Iterable[Arm] | None
+    epsilon: float
+    ties: Literal["random", "first"]
+    seed: int | None
+
+
+class Policy(Entry):
+    """Chooses arms and learns from rewards. Every method is safe from many threads.
+
+    With `arms`, the set is closed: an unknown id raises until `add_arms`. Without it, an unseen
+    candidate is a cold arm. `epsilon` mixes in uniform exploration. `ties` splits equal scores
+    evenly, or gives them to the "first" candidate. An integer `seed` repeats exactly.
+    """
+
+    def __init__(
+        self,
+        settings: dict[str, Any],
+        /,
+        *,
+        arms: Iterable[Arm] | None = None,
+        epsilon: float = 0.0,
+        ties: Literal["random", "first"] = "random",
+        seed: int | None = None,
+    ) -> None:
+        if ties not in ("random", "first"):
+            raise ValueError(f"ties must be 'random' or 'first', got {ties!r}")
+        known = as_arms(() if arms is None else arms, "arms")
+        if len(set(known)) < len(known):
+            raise ValueError(f"arms must be distinct, got {known!r:.200}")
+        self._settings = {**settings, "epsilon": number("epsilon", epsilon, 0, 1), "ties": ties}
+        self._closed = arms is not None
+        self._assemble(seed)
+        self.add_arms(known)
+
+    def _build_agent(self) -> Agent:
+        """The compiled estimator and way of exploring that `_settings` describe."""
+        raise TypeError("Policy is a base class: use LinUCB, Thompson or another policy")
+
+    def _own_priors(self) -> dict[Arm, int]:
+        """The estimator's slot for each arm that has a prior of its own."""
+        return {}
+
+    def _assemble(self, seed: int | None) -> None:
+        features = self._settings.get("features")
+        self._schema = schema = None if features is None else Schema(features)
+        encoder = Encoder(schema.width, schema.fields) if schema else None
+        agent = self._build_agent()
+        agent.epsilon = self._settings["epsilon"]
+        agent.first_tie = self._settings["ties"] == "first"
+        self._start(agent, encoder, self._own_priors(), self._closed)
+        self._seed(random_key(seed), seed is not None)
+
+    @property
+    def features(self) -> Features | None:
+        """The width or schema of a context; None for a policy that ignores contexts."""
+        return self._schema.features if self._schema else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that shape this policy's choices. They are fixed once it is built."""
+        return dict(self._settings)
+
+    def scores(self, x: Any = None, candidates: Iterable[Arm] | None = None) -> dict[Arm, Score]:
+        """Each candidate's Score. It leaves the random state alone."""
+        return self._scores(x, candidates, Score)
+
+    def select_batch(
+        self,
+        X: Table,
+        candidates: Iterable[Arm] | Iterable[Iterable[Arm]] | None = None,
+    ) -> NDArray[Any]:
+        """What `select` would give for each row of X, from one list of candidates or one a row."""
+        lists, which = _candidate_lists(candidates)
+        if X is None and which is None and self._schema is None:
+            raise TypeError("X must have a row for each decision, got None")
+        contexts = self._encode(X, 0 if which is None else len(which))
+        if which is None:
+            which = np.zeros(len(contexts), np.int32)
+        elif len(which) != len(contexts):
+            raise ValueError(f"got {len(contexts)} rows of X but {len(which)} candidate lists")
+        pools, places = self._select_rows(contexts, lists, which)
+        if len(pools) == 1 and len(pools[0]) <= len(places):
+            return arm_array(pools[0])[places]
+        return arm_array(
+            [pools[w][p] for w, p in zip(which.tolist(), places.tolist(), strict=True)]
+        )
+
+    def update_batch(
+        self,
+        arms: Iterable[Arm] | ArrayLike,
+        rewards: ArrayLike,
+        X: Table | None = None,
+        *,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        """Learns every row or, on an error or an interrupt, none."""
+        distinct, which = code_arms(arms, "arms")
+        values = number_column(rewards, "rewards")
+        times = None if weights is None else number_column(weights, "weights")
+        contexts = self._encode(X if self._schema else None, len(which))
+        for name, column in ("rewards", values), ("weights", times), ("X", contexts):
+            if column is not None and len(column) != len(which):
+                raise ValueError(f"got {len(which)} arms but {len(column)} rows of {name}")
+        if times is not None and (times < 0).any():
+            raise ValueError(f"weights[{times.argmin()}] must be at least 0, got {times.min()}")
+        self._update_rows(distinct, which, values, contexts, times)
+
+    def _encode(self, table: Table | None, rows: int) -> Floats:
+        if self._schema is None:
+            return np.empty((rows if table is None else _row_count(table), 0))
+        if table is None:
+            raise TypeError(f"X must hold contexts of {self._schema.width} numbers, got None")
+        return self._schema.encode(table)
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_schema"}
+        return {"format": STATE_FORMAT, "attributes": attributes, **self._export()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > STATE_FORMAT:
+            raise ValueError("this policy was saved by a newer fastbandit: upgrade to load it")
+        vars(self).update(state["attributes"])
+        self._assemble(None)
+        self._import(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        usual = {"epsilon": 0, "ties": "random"}
+        shown = [f"{k}={v!r}" for k, v in self._settings.items() if usual.get(k, ...) != v]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _row_count(table: Table) -> int:
+    if isinstance(table, dict):
+        return max(map(len, take_columns(table, column_names(table) or []).values()), default=0)
+    if isinstance(table, str) or not hasattr(table, "__len__"):
+        raise TypeError(f"X must have a row for each decision, got {table!r:.60}")
+    return len(table)
+
+
+def _candidate_lists(candidates: Any) -> tuple[list[Any], Codes | None]:
+    """The distinct lists, and each row's among them; no rows for a single list."""
+    if candidates is None:
+        return [None], None
+    if np.iterable(candidates) and not isinstance(candidates, str | bytes | set | frozenset):
+        candidates = candidates.tolist() if isinstance(candidates, np.ndarray) else list(candidates)
+        if candidates and np.iterable(candidates[0]) and not isinstance(candidates[0], str):
+            return code_lists(candidates, "each row's candidates")
+    return [as_arms(candidates, "candidates")], None

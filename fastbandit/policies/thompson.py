@@ -1,0 +1,51 @@
+"""Context-free Thompson sampling."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias, Unpack
+
+from fastbandit.aliases import Arm
+from fastbandit.policies.base import Options, Policy
+from fastbandit.settings import number
+from fastbandit_kernels.agents import Agent, Sampler
+from fastbandit_kernels.codes import as_arms
+from fastbandit_kernels.counts import Betas
+
+Prior: TypeAlias = tuple[float, float]
+
+
+class Thompson(Policy):
+    """Draws from each candidate's Beta posterior and takes the largest. Rewards are in [0, 1].
+
+    `prior` is (successes, failures), or a dict of them by arm; arms not in it get (1, 1).
+    Chapelle and Li (2011), "An empirical evaluation of Thompson sampling".
+
+    >>> policy = Thompson(arms=["a", "b"])
+    >>> policy.update("b", 1.0)
+    >>> round(policy.probabilities()["b"], 4)
+    0.6667
+    """
+
+    def __init__(
+        self, prior: Prior | Mapping[Any, Prior] = (1, 1), **options: Unpack[Options]
+    ) -> None:
+        if isinstance(prior, Mapping):
+            prior = dict(zip(as_arms(prior, "prior"), map(_checked, prior.values()), strict=True))
+        else:
+            prior = _checked(prior)
+        super().__init__({"prior": prior}, **options)
+
+    def _build_agent(self) -> Agent:
+        prior = self._settings["prior"]
+        return Sampler(Betas([(1, 1), *prior.values()] if isinstance(prior, dict) else [prior]))
+
+    def _own_priors(self) -> dict[Arm, int]:
+        prior = self._settings["prior"]
+        return {arm: slot for slot, arm in enumerate(prior, 1)} if isinstance(prior, dict) else {}
+
+
+def _checked(prior: Any) -> Prior:
+    try:
+        successes, failures = prior
+    except (TypeError, ValueError):
+        raise TypeError(f"a prior must be (successes, failures), got {prior!r:.60}") from None
+    return number("a prior", successes, 1e-12), number("a prior", failures, 1e-12)

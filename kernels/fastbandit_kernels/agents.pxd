@@ -1,0 +1,20 @@
+from fastbandit_kernels.draws cimport Stream
+from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.records cimport Query
+
+
+cdef class Agent:
+    cdef readonly Estimator estimator
+    cdef public double epsilon
+    cdef public bint first_tie
+
+    cdef void weigh(self, Query* query) noexcept nogil
+    cdef int draw(self, Query* query, Stream stream) noexcept nogil
+    cdef bint rules_out(self, Query* query, Stream stream, int place) noexcept nogil
+    cdef int draw_chances(self, Query* query, double* chances) except -1
+    cdef double bonus(self, double spread) noexcept nogil
+    cdef int foresight(self, const Query* query, bint learning) noexcept nogil
+    cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil
+
+    cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil
+    cdef int chances(self, Query* query, double* chances) except -1

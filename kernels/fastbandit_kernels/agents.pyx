@@ -1,0 +1,179 @@
+"""Ways to explore. An Agent joins one to an estimator, and is all that the loops know of a policy."""
+
+cimport cython
+from libc.math cimport INFINITY, exp
+
+from fastbandit_kernels.draws cimport next_below, next_unit, substream
+
+
+cdef class Agent:
+    """Chooses uniformly. Subclasses replace the first seven methods as they need."""
+
+    def __init__(self, Estimator estimator not None):
+        self.estimator = estimator
+
+    cdef void weigh(self, Query* query) noexcept nogil:
+        """The part of a decision that involves no chance."""
+
+    cdef int draw(self, Query* query, Stream stream) noexcept nogil:
+        return next_below(&stream, query.count)
+
+    cdef bint rules_out(self, Query* query, Stream stream, int place) noexcept nogil:
+        """An optional shortcut: True only if `draw` would not give this place."""
+        return False
+
+    cdef int draw_chances(self, Query* query, double* chances) except -1:
+        cdef int place
+        for place in range(query.count):
+            chances[place] = 1.0 / query.count
+        return 0
+
+    cdef double bonus(self, double spread) noexcept nogil:
+        return 0
+
+    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
+        return 0
+
+    cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
+        pass
+
+    @cython.final
+    cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil:
+        """The chosen place, for query.context.
+
+        `foreseen` is what `foresee` gave, or -1. Replay passes the `logged` place, and may get -1
+        for "some other"; other callers pass -1.
+        """
+        if self.epsilon and next_unit(&stream) < self.epsilon:
+            return next_below(&stream, query.count)
+        if foreseen >= 0:
+            return foreseen
+        if self.estimator.table.features:
+            self.estimator.read(query)
+        if logged >= 0 and self.rules_out(query, stream, logged):
+            return -1
+        if not query.weighed:
+            self.weigh(query)
+            query.weighed = not self.estimator.table.features
+        return self.draw(query, stream)
+
+    @cython.final
+    cdef int chances(self, Query* query, double* chances) except -1:
+        """How often `choose` gives each place."""
+        cdef int place
+        self.estimator.read(query)
+        self.weigh(query)
+        self.draw_chances(query, chances)
+        for place in range(query.count):
+            chances[place] = (1 - self.epsilon) * chances[place] + self.epsilon / query.count
+        return 0
+
+
+cdef class Optimist(Agent):
+    """Takes the top mean + alpha·spread: UCB, or greedy at alpha 0."""
+
+    cdef double alpha
+
+    def __init__(self, Estimator estimator not None, double alpha):
+        self.estimator, self.alpha = estimator, alpha
+
+    cdef void weigh(self, Query* query) noexcept nogil:
+        cdef double top = -INFINITY
+        cdef int* leaders = query.leaders
+        cdef int i, place, tied = 0
+        self.estimator.contend(query, self.alpha)
+        for i in range(query.leader_count):
+            top = max(query.score[leaders[i]], top)
+        for i in range(query.leader_count):
+            leaders[tied] = place = leaders[i]
+            tied += query.score[place] == top
+        query.leader_count = 1 if self.first_tie or not tied else tied
+
+    cdef int draw(self, Query* query, Stream stream) noexcept nogil:
+        if query.leader_count == 1:
+            return query.leaders[0]
+        return query.leaders[next_below(&stream, query.leader_count)]
+
+    cdef bint rules_out(self, Query* query, Stream stream, int place) noexcept nogil:
+        return self.estimator.is_beaten(query, self.alpha, place)
+
+    cdef int draw_chances(self, Query* query, double* chances) except -1:
+        cdef int i
+        for i in range(query.count):
+            chances[i] = 0
+        for i in range(query.leader_count):
+            chances[query.leaders[i]] = 1.0 / query.leader_count
+        return 0
+
+    cdef double bonus(self, double spread) noexcept nogil:
+        return self.alpha * spread if self.alpha else 0
+
+    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
+        return self.estimator.foresight(query, learning)
+
+    cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
+        self.estimator.foresee(query, self.alpha, rows, places)
+
+
+cdef class Boltzmann(Agent):
+    """Draws in proportion to exp(mean / temperature). Weights go in spread, their sums in score."""
+
+    cdef double temperature
+
+    def __init__(self, Estimator estimator not None, double temperature):
+        self.estimator, self.temperature = estimator, temperature
+
+    cdef void weigh(self, Query* query) noexcept nogil:
+        cdef double top = -INFINITY, total = 0
+        cdef int place
+        self.estimator.estimate(query)
+        for place in range(query.count):
+            top = max(query.mean[place], top)
+        for place in range(query.count):
+            query.spread[place] = exp((query.mean[place] - top) / self.temperature)
+            total += query.spread[place]
+            query.score[place] = total
+
+    cdef int draw(self, Query* query, Stream stream) noexcept nogil:
+        cdef double target = next_unit(&stream) * query.score[query.count - 1]
+        cdef int half, low = 0, left = query.count
+        while left > 1:
+            half = left // 2
+            low += half * (query.score[low + half - 1] <= target)
+            left -= half
+        return low
+
+    cdef int draw_chances(self, Query* query, double* chances) except -1:
+        cdef int place
+        for place in range(query.count):
+            chances[place] = query.spread[place] / query.score[query.count - 1]
+        return 0
+
+
+cdef class Sampler(Agent):
+    """Thompson sampling. Each candidate has its own substream, so any one can be drawn alone."""
+
+    cdef int draw(self, Query* query, Stream stream) noexcept nogil:
+        cdef double value, top = -INFINITY
+        cdef int place, best = 0
+        for place in range(query.count):
+            value = self.estimator.sample(query, place, substream(stream, place))
+            if value > top:
+                best, top = place, value
+        return best
+
+    cdef bint rules_out(self, Query* query, Stream stream, int logged) noexcept nogil:
+        cdef double own = self.estimator.sample(query, logged, substream(stream, logged))
+        cdef int _, place = query.rival
+        for _ in range(query.count):
+            if self.estimator.sample(query, place, substream(stream, place)) > own:
+                query.rival = place
+                return True
+            place = place + 1 if place + 1 < query.count else 0
+        return False
+
+    cdef int draw_chances(self, Query* query, double* chances) except -1:
+        return self.estimator.sample_chances(query, chances)
+
+    cdef double bonus(self, double spread) noexcept nogil:
+        return spread

@@ -1,0 +1,14 @@
+from libc.stdint cimport uint64_t
+
+from fastbandit_kernels.agents cimport Agent
+from fastbandit_kernels.estimator cimport Workspace
+from fastbandit_kernels.roster cimport Roster
+
+
+cdef object choose_rows(
+    Agent agent, Workspace work, contexts, list pools, which, uint64_t key, uint64_t first,
+    bint lengthy,
+)
+cdef int learn_rows(
+    Roster roster, Workspace work, list arms, which, rewards, contexts, weights, bint lengthy
+) except -1

@@ -1,0 +1,170 @@
+"""Many rows in one call. Lengthy calls release the GIL, and look up now and then for Ctrl-C."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+
+from fastbandit_kernels.arrays cimport doubles, ints, longs
+from fastbandit_kernels.draws cimport substream
+from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.loops cimport BLOCK
+from fastbandit_kernels.records cimport Batch, Query, offer
+from fastbandit_kernels.roster cimport Pool
+
+import numpy as np
+
+cnp.import_array()
+
+cdef double BETWEEN_LOOKS = 2e8  # arithmetic; a tenth of a second at the slowest
+
+
+cdef inline int spend(double* spent, double amount) except -1 nogil:
+    spent[0] += amount
+    if spent[0] > BETWEEN_LOOKS:
+        spent[0] = 0
+        with gil:
+            PyErr_CheckSignals()
+    return 0
+
+
+cdef struct Choices:
+    Py_ssize_t rows
+    const double* contexts  # (rows, features)
+    const int* which  # (rows,) each row's pool
+    const cnp.int64_t* pools  # (pools, 2) the address of the slots, and their count
+    uint64_t key
+    uint64_t first  # the number of row 0's decision
+    int* places  # (rows,)
+
+
+cdef object choose_rows(
+    Agent agent, Workspace work, contexts, list pools, which, uint64_t key, uint64_t first,
+    bint lengthy,
+):
+    cdef Py_ssize_t rows = len(which), i
+    table, places = np.empty(2 * len(pools), np.int64), np.empty(rows, np.int32)
+    cdef cnp.int64_t* entry = longs(table, 2 * len(pools))
+    cdef Pool pool
+    for i, pool in enumerate(pools):
+        entry[2 * i], entry[2 * i + 1] = <size_t>pool.slots, pool.count
+        work.offer(pool.slots, pool.count)
+    cdef Choices choices = Choices(
+        rows=rows, contexts=doubles(contexts, rows * agent.estimator.table.features),
+        which=ints(which, rows), pools=entry, key=key, first=first, places=ints(places, rows),
+    )
+    if lengthy:
+        with nogil:
+            choose_all(agent, &work.query, &choices)
+    else:
+        choose_all(agent, &work.query, &choices)
+    return places
+
+
+cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nogil:
+    cdef Py_ssize_t features = agent.estimator.table.features, start = 0, stop, row
+    cdef int pool = -1, block
+    cdef double spent = 0
+    while start < job.rows:
+        if job.which[start] != pool:
+            pool = job.which[start]
+            offer(query, <int*>job.pools[2 * pool], job.pools[2 * pool + 1])
+        block = agent.foresight(query, False)
+        stop = start
+        while stop < min(start + (block or BLOCK), job.rows) and job.which[stop] == pool:
+            job.places[stop] = -1
+            stop += 1
+        if block and stop - start >= 4:
+            query.context = job.contexts + start * features
+            agent.foresee(query, stop - start, job.places + start)
+        for row in range(start, stop):
+            query.context = job.contexts + row * features
+            job.places[row] = agent.choose(
+                query, substream(job.key, job.first + row), job.places[row], -1
+            )
+            spend(&spent, query.count * agent.estimator.cost)
+        start = stop
+    return 0
+
+
+cdef struct Lessons:
+    Batch batch
+    int arm_count
+    const int* sources  # (arms,) where each arm's record is
+    const int* targets  # (arms,) where it will be
+    const int* order  # (rows,) the rows, arm by arm
+    const int* ends  # (arms,) where each arm's rows end in that order
+
+
+cdef int learn_rows(
+    Roster roster, Workspace work, list arms, which, rewards, contexts, weights, bint lengthy
+) except -1:
+    """All or nothing: a call that can be interrupted works on copies, and seats them at its end."""
+    cdef Estimator estimator = roster.estimator
+    cdef Py_ssize_t rows = len(which)
+    cdef list sources = [roster.slot(arm) for arm in arms]
+    cdef list moving = [
+        code for code, slot in enumerate(sources) if lengthy or slot < estimator.shared
+    ]
+    cdef list targets = list(sources)
+    order, ends = group_rows(which, len(arms))
+    cdef Lessons job
+    job.batch.contexts = doubles(contexts, rows * estimator.table.features)
+    job.batch.rewards = doubles(rewards, rows)
+    job.batch.weights = NULL if weights is None else doubles(weights, rows)
+    job.arm_count, job.order, job.ends = len(arms), ints(order, rows), ints(ends, len(arms))
+    cdef double added = rows if weights is None else weights.sum()
+
+    estimator.grow(estimator.used + len(moving) - len(estimator.freed))
+    for code in moving:
+        targets[code] = estimator.claim()
+    try:
+        slots = np.array([sources, targets], np.int32)
+        job.sources = ints(slots, 2 * len(arms))
+        job.targets = job.sources + len(arms)
+        if lengthy:
+            with nogil:
+                learn_all(estimator, &work.query, &job)
+        else:
+            learn_all(estimator, &work.query, &job)
+    except BaseException:
+        estimator.freed.extend([targets[code] for code in moving])
+        raise
+    for code in moving:
+        roster.seat(arms[code], targets[code])
+    estimator.total_weight += added
+    return 0
+
+
+cdef tuple group_rows(which, int arm_count):
+    """A stable counting sort."""
+    cdef Py_ssize_t rows = len(which), row
+    if rows >> 31:
+        raise ValueError(f"a batch may hold {(1 << 31) - 1:,} rows, got {rows:,}")
+    order, ends = np.empty(rows, np.int32), np.zeros(arm_count, np.int32)
+    cdef const int* code = ints(which, rows)
+    cdef int* out = ints(order, rows)
+    cdef int* end = ints(ends, arm_count)
+    cdef int arm, start = 0
+    for row in range(rows):
+        end[code[row]] += 1
+    for arm in range(arm_count):
+        end[arm], start = start, start + end[arm]
+    for row in range(rows):
+        out[end[code[row]]] = row
+        end[code[row]] += 1
+    return order, ends
+
+
+cdef int learn_all(Estimator estimator, Query* query, const Lessons* job) except -1 nogil:
+    cdef Py_ssize_t piece = <Py_ssize_t>max(BETWEEN_LOOKS / estimator.cost, 256.0)
+    cdef Py_ssize_t start = 0, count
+    cdef double spent = 0
+    cdef int arm
+    for arm in range(job.arm_count):
+        if job.targets[arm] != job.sources[arm]:
+            estimator.copy_record(job.targets[arm], &estimator.table, job.sources[arm])
+        while start < job.ends[arm]:
+            count = min(piece, job.ends[arm] - start)
+            estimator.learn_rows(query, job.targets[arm], &job.batch, job.order + start, count)
+            start += count
+            spend(&spent, count * estimator.cost)
+    return 0

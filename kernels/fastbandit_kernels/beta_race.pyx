@@ -1,0 +1,151 @@
+"""The chance that each of several Beta variables is the largest, to 1e-6.
+
+The chance for arm i is the integral of its density times the others' distribution functions.
+On the log-odds scale every Beta is smooth and log-concave, so Gauss-Legendre panels suit it. They
+march down from the top, each as wide as the sharpest density in reach allows.
+"""
+
+cimport numpy as cnp
+from libc.math cimport M_PI, exp, expm1, fabs, lgamma, log, log1p, pow, sqrt
+
+from fastbandit_kernels.arrays cimport doubles
+
+import numpy as np
+from numpy.polynomial import legendre
+
+cnp.import_array()
+
+cdef enum:
+    NODES = 8
+
+cdef double NEGLIGIBLE = 26  # mass below exp(-26) is left out
+
+_nodes, _weights = legendre.leggauss(NODES)
+_basis = np.linalg.inv(legendre.legvander(_nodes, NODES - 1))
+# Row k integrates the polynomial through the nodes from the panel's start to node k.
+_running = np.ascontiguousarray(legendre.legval(_nodes, legendre.legint(_basis, lbnd=-1)).T)
+cdef const double* node = doubles(_nodes, NODES)
+cdef const double* weight = doubles(_weights, NODES)
+cdef const double* running = doubles(_running, NODES * NODES)
+
+
+cdef struct Runner:  # all the arms with one pair of shapes
+    double a, b, copies
+    double mode, log_peak, top
+    double above  # its mass above the current panel
+    double chance
+    double density[NODES]
+    double below[NODES]
+
+
+def win_chances(shapes):
+    """shapes is (arms, 2). Equal shapes get exactly equal chances."""
+    shapes = shapes * np.minimum(1, 1e16 / shapes.sum(1, keepdims=True))  # as narrow as floats go
+    distinct, which, copies = np.unique(
+        shapes.view(complex)[:, 0], return_inverse=True, return_counts=True
+    )
+    cdef int count = len(distinct), i
+    memory = np.zeros(count * sizeof(Runner) // 8)
+    cdef Runner* runners = <Runner*>doubles(memory, len(memory))
+    for i, (shape, number) in enumerate(zip(distinct.tolist(), copies.tolist())):
+        runners[i].a, runners[i].b, runners[i].copies = shape.real, shape.imag, number
+    with nogil:
+        race(runners, count)
+    chances = np.array([runners[i].chance for i in range(count)])[which]
+    return chances / chances.sum()
+
+
+cdef void race(Runner* runners, int count) noexcept nogil:
+    cdef Runner* runner
+    cdef int i, k, m
+    cdef double all_below[NODES]
+    cdef double half, mass, left = 1, crowd = 0
+    for i in range(count):
+        crowd += runners[i].copies
+    for i in range(count):
+        locate(runners + i, NEGLIGIBLE + log(crowd))
+    # Positions are kept relative to the highest top, so that very narrow peaks keep their digits.
+    cdef double origin = runners[0].mode + runners[0].top, z = 0
+    for i in range(count):
+        origin = max(origin, runners[i].mode + runners[i].top)
+
+    while left > 1e-9:
+        half = panel_width(runners, count, origin, z) / 2
+        left = 1
+        for k in range(NODES):
+            all_below[k] = 1
+        for i in range(count):
+            runner = runners + i
+            if origin - runner.mode + z - 2 * half >= runner.top:
+                continue
+            for k in range(NODES):
+                runner.density[k] = half * exp(
+                    runner.log_peak + log_fall(runner, origin - runner.mode + z - half * (1 + node[k]))
+                )
+            for k in range(NODES):
+                mass = runner.above
+                for m in range(NODES):
+                    mass += running[k * NODES + m] * runner.density[m]
+                runner.below[k] = max(1 - mass, 1e-300)
+                all_below[k] *= power(runner.below[k], runner.copies)
+            for k in range(NODES):
+                runner.above += weight[k] * runner.density[k]
+            left *= power(max(1 - runner.above, 0.0), runner.copies)
+            if origin - runner.mode + z < 0 and runner.density[0] < 1e-14:
+                left = 0  # past this arm's whole mass, whatever rounding has left over
+        for i in range(count):
+            runner = runners + i
+            if runner.above:
+                for k in range(NODES):
+                    runner.chance += weight[k] * runner.density[k] * all_below[k] / runner.below[k]
+        z -= 2 * half
+
+
+cdef inline double power(double base, double copies) noexcept nogil:
+    return base if copies == 1 else pow(base, copies)
+
+
+cdef double log_fall(const Runner* runner, double offset) noexcept nogil:
+    """The log density at this offset from the mode, less that at the mode."""
+    cdef double near = runner.a if offset < 0 else runner.b, total = runner.a + runner.b
+    cdef double t = -fabs(offset), change = near / total * expm1(t)
+    if change < -0.5:
+        return near * t - total * log(((runner.b if offset < 0 else runner.a) + near * exp(t)) / total)
+    return near * t - total * log1p(change)
+
+
+cdef double stirling_error(double n) noexcept nogil:
+    if n > 100:
+        return (1.0 / 12 - 1 / (360 * n * n)) / n
+    return lgamma(n) - (n - 0.5) * log(n) + n - 0.5 * log(2 * M_PI)
+
+
+cdef void locate(Runner* runner, double depth) noexcept nogil:
+    """Finds the mode, the density there, and the offset above which no mass counts."""
+    cdef double a = runner.a, b = runner.b, curvature = a * b / (a + b)
+    runner.mode = log(a / b)
+    runner.log_peak = 0.5 * log(curvature / (2 * M_PI))
+    runner.log_peak += stirling_error(a + b) - stirling_error(a) - stirling_error(b)
+    runner.top = min(1.0, 1 / sqrt(curvature))
+    while log_fall(runner, runner.top) > -depth:
+        runner.top *= 1.25
+
+
+cdef double panel_width(const Runner* runners, int count, double origin, double z) noexcept nogil:
+    cdef double p = 1 / (1 + exp(-origin - z)), q = 1 / (1 + exp(origin + z))
+    cdef double width = max(1.5, fabs(origin + z) / 3)  # the densities have poles at ±iπ
+    cdef double own, gap, slope
+    cdef const Runner* runner
+    cdef int i
+    for i in range(count):
+        runner = runners + i
+        gap = origin - runner.mode + z - runner.top
+        if gap > width:
+            continue
+        slope = fabs(runner.a * q - runner.b * p)
+        own = min(1.5, 4 / slope) if gap > 0 else 4 / slope
+        own = min(own, 1 / sqrt((runner.a + runner.b) * p * q))
+        # In a long flat tail, stop well short of where the curvature returns.
+        own = min(own, max(1.5, (fabs(origin + z) - log(runner.a + runner.b)) / 2))
+        width = min(width, max(gap, 0.0) + own)
+    return width

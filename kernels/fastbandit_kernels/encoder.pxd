@@ -1,0 +1,10 @@
+cimport cython
+
+
+@cython.final
+cdef class Encoder:
+    cdef int width
+    cdef tuple fields
+
+    cdef int write(self, object x, double* out) except -1
+    cdef int write_named(self, object x, double* out) except -1

@@ -1,0 +1,252 @@
+"""The methods that users call, with no Python frame above them.
+
+Each one first converts and checks its input, which may run the caller's code; then passes the
+gate; and only then looks at state. So bad input changes nothing.
+"""
+
+cimport numpy as cnp
+
+from fastbandit_kernels.arrays cimport doubles
+from fastbandit_kernels.batches cimport choose_rows, learn_rows
+from fastbandit_kernels.checks cimport as_number
+from fastbandit_kernels.codes cimport as_arm, as_arms
+from fastbandit_kernels.draws cimport substream
+from fastbandit_kernels.gate cimport process_token
+from fastbandit_kernels.records cimport Query
+from fastbandit_kernels.roster cimport Seat
+
+import numpy as np
+
+cnp.import_array()
+
+# Calls with more arithmetic than this release the GIL. Shorter ones would lose by it: under
+# contention, getting it back takes milliseconds.
+cdef double LENGTHY = 1e6
+
+
+def seed_key(seed):
+    """Folds a seed of any size into 64 well-mixed bits."""
+    cdef uint64_t key = 0
+    for shift in range(0, max(seed.bit_length(), 1), 64):
+        key = substream(key, (seed >> shift) & 0xFFFFFFFFFFFFFFFF)
+    return key
+
+
+cdef class Entry:
+    def _start(self, Agent agent not None, Encoder encoder, dict priors, bint closed):
+        self.agent, self.estimator, self.encoder = agent, agent.estimator, encoder
+        self.roster = Roster(self.estimator, priors, closed)
+        self.gate, self.spare = Gate(), None
+
+    def _seed(self, uint64_t key, bint seeded, uint64_t decisions=0):
+        self.key, self.seeded, self.decisions = key, seeded, decisions
+
+    def select(self, x=None, candidates=None):
+        """Chooses one of the candidates, or of all known arms, for the context x."""
+        cdef Workspace work = self.borrow(x, True)
+        cdef tuple arms = self.roster.listed(candidates)
+        cdef bint lengthy = self.is_lengthy(arms, 1)
+        cdef Pool pool
+        cdef Query* query
+        cdef uint64_t stream
+        cdef int place
+        self.gate.enter(False, lengthy)
+        try:
+            pool = self.roster.pool(arms)
+            query = work.offer(pool.slots, pool.count)
+            stream = substream(self.random_key(), self.decisions)
+            self.decisions += 1
+            if lengthy:
+                with nogil:
+                    place = self.agent.choose(query, stream, -1, -1)
+            else:
+                place = self.agent.choose(query, stream, -1, -1)
+        finally:
+            self.gate.leave(False)
+        self.spare = work
+        return pool.arms[place]
+
+    def update(self, arm, reward, x=None, *, weight=1.0):
+        """Learns that showing the arm in context x earned this reward."""
+        arm = as_arm(arm)
+        cdef double value = as_number(reward, "reward"), times = as_number(weight, "weight")
+        if times < 0:
+            raise ValueError(f"weight must be at least 0, got {times}")
+        cdef Workspace work = self.borrow(x, True)
+        self.check_reward(value)
+        cdef int slot
+        self.gate.enter(True, False)
+        try:
+            slot = self.roster.own_slot(arm)
+            if times:
+                self.estimator.read(&work.query)
+                self.estimator.learn(&work.query, slot, value, times)
+                self.estimator.total_weight += times
+        finally:
+            self.gate.leave(True)
+        self.spare = work
+
+    def probabilities(self, x=None, candidates=None):
+        """The probability with which `select` would choose each candidate."""
+        cdef Workspace work = self.borrow(x, True)
+        cdef tuple arms = self.roster.listed(candidates)
+        cdef Pool pool
+        cdef Query* query
+        cdef int place
+        self.gate.enter(False, True)
+        try:
+            pool = self.roster.pool(arms)
+            query = work.offer(pool.slots, pool.count)
+            self.agent.chances(query, work.chances)
+        finally:
+            self.gate.leave(False)
+        result = {pool.arms[place]: work.chances[place] for place in range(pool.count)}
+        self.spare = work
+        return result
+
+    def _scores(self, x, candidates, type pair):
+        cdef Workspace work = self.borrow(x, True)
+        cdef tuple arms = self.roster.listed(candidates)
+        cdef bint lengthy = self.is_lengthy(arms, 1)
+        cdef Pool pool
+        cdef Query* query
+        cdef int place
+        self.gate.enter(False, lengthy)
+        try:
+            pool = self.roster.pool(arms)
+            query = work.offer(pool.slots, pool.count)
+            self.estimator.read(query)
+            if lengthy:
+                with nogil:
+                    self.estimator.estimate(query)
+            else:
+                self.estimator.estimate(query)
+        finally:
+            self.gate.leave(False)
+        make = tuple.__new__
+        result = {
+            pool.arms[place]: make(pair, (query.mean[place], self.agent.bonus(query.spread[place])))
+            for place in range(pool.count)
+        }
+        self.spare = work
+        return result
+
+    @property
+    def arms(self):
+        """The known arms, in the order in which they were added."""
+        self.gate.enter(False, False)
+        try:
+            return list(self.roster.seats)
+        finally:
+            self.gate.leave(False)
+
+    def add_arms(self, arms):
+        """Makes these arms known. Those known already keep what they have learnt."""
+        cdef tuple added = as_arms(arms, "arms")
+        self.gate.enter(True, False)
+        try:
+            for arm in added:
+                if arm not in self.roster.seats:
+                    self.roster.seat(arm, self.roster.priors.get(arm, 0))
+        finally:
+            self.gate.leave(True)
+
+    def remove_arms(self, arms):
+        """Forgets these arms. One that comes back starts afresh."""
+        cdef dict removed = dict.fromkeys(as_arms(arms, "arms"))
+        self.gate.enter(True, False)
+        try:
+            for arm in removed:
+                if arm not in self.roster.seats:
+                    raise ValueError(f"unknown arm {arm!r:.60}: expected one of this policy's arms")
+            for arm in removed:
+                self.roster.remove(arm)
+        finally:
+            self.gate.leave(True)
+
+    def _select_rows(self, contexts, list lists, which):
+        """Row i chooses from lists[which[i]]. Returns the lists, None resolved, and the places."""
+        cdef Workspace work = self.borrow(None, False)
+        cdef bint lengthy = len(which) and self.is_lengthy(lists[0], len(which))
+        cdef uint64_t first
+        self.gate.enter(False, lengthy)
+        try:
+            pools = [self.roster.pool(arms) for arms in lists]
+            first = self.decisions
+            self.decisions += len(which)
+            places = choose_rows(
+                self.agent, work, contexts, pools, which, self.random_key(), first, lengthy
+            )
+        finally:
+            self.gate.leave(False)
+        self.spare = work
+        return [(<Pool>pool).arms for pool in pools], places
+
+    def _update_rows(self, list arms, which, rewards, contexts, weights):
+        """Row i teaches arms[which[i]]."""
+        cdef Workspace work = self.borrow(None, False)
+        cdef bint lengthy = len(which) * self.estimator.cost > LENGTHY
+        cdef const double* reward = doubles(rewards, len(which))
+        cdef Py_ssize_t row
+        for row in range(len(which)):
+            self.check_reward(reward[row])
+        self.gate.enter(True, lengthy)
+        try:
+            learn_rows(self.roster, work, arms, which, rewards, contexts, weights, lengthy)
+        finally:
+            self.gate.leave(True)
+        self.spare = work
+
+    def _export(self):
+        """Everything learnt, at one instant, in plain values and arrays."""
+        cdef Seat seat
+        self.gate.enter(False, True)
+        try:
+            slots = np.array([seat.slot for seat in self.roster.seats.values()], np.int32)
+            trained = slots >= self.estimator.shared
+            return {
+                "arms": list(self.roster.seats),
+                "trained": trained,
+                "records": self.estimator.export(slots[trained]),
+                "total_weight": self.estimator.total_weight,
+                "key": self.key if self.seeded else None,
+                "decisions": self.decisions,
+            }
+        finally:
+            self.gate.leave(False)
+
+    def _import(self, dict state):
+        """Fills a policy that has just been started from what `_export` gave."""
+        self.add_arms(state["arms"])
+        slots = self.estimator.adopt(state["records"])
+        for slot, index in zip(slots, np.flatnonzero(state["trained"]).tolist(), strict=True):
+            self.roster.seat(state["arms"][index], slot)
+        self.estimator.total_weight = state["total_weight"]
+        if state["key"] is not None:
+            self._seed(state["key"], True, state["decisions"])
+
+    cdef Workspace borrow(self, object x, bint with_context):
+        """Scratch space for one call, holding its context. Put it back in `spare` when done."""
+        cdef Workspace work = self.spare
+        self.spare = None
+        if work is None:
+            work = Workspace(self.estimator)
+        if with_context and self.encoder is not None:
+            self.encoder.write(x, work.context)
+        work.query.context = work.context
+        return work
+
+    cdef bint is_lengthy(self, tuple arms, double rows) noexcept:
+        cdef Py_ssize_t count = len(self.roster.seats) if arms is None else len(arms)
+        return rows * count * self.estimator.cost > LENGTHY
+
+    cdef uint64_t random_key(self) noexcept:
+        return self.key if self.seeded else self.key ^ process_token()
+
+    cdef int check_reward(self, double reward) except -1:
+        cdef double low = self.estimator.lowest_reward, high = self.estimator.highest_reward
+        if not low <= reward <= high:
+            raise ValueError(
+                f"{type(self).__name__} takes rewards from {low:g} to {high:g}, got {reward}"
+            )
+        return 0

@@ -1,0 +1,17 @@
+cimport cython
+
+
+@cython.final
+cdef class Gate:
+    cdef int readers
+    cdef bint writing
+    cdef list queue
+    cdef unsigned long long process
+
+    cdef int enter(self, bint write, bint lengthy) except -1
+    cdef int leave(self, bint write) except -1
+    cdef int wait(self, bint write) except -1
+    cdef int wake(self) except -1
+
+
+cdef unsigned long long process_token() noexcept

@@ -1,0 +1,37 @@
+"""The ridge model's record, and the vector loops that work on it.
+
+An arm keeps its inverse as U·D·Uᵀ, with U unit upper triangular.
+  head: theta (padded), then the fields below.
+  body: D (padded), then U in panels of 8 columns. Panel p holds rows 0 to 8p + 7, a cache line
+        each, so a zero in x skips whole lines.
+"""
+
+from fastbandit_kernels.records cimport Batch, Query, Table
+
+cdef enum:
+    REACH = 0  # an upper bound on the square root of the inverse's largest eigenvalue
+    UPDATES = 1
+    TIGHTEN_AT = 2  # the number of updates at which REACH is next worked out
+    NARROW = 16  # up to this width, loops are unrolled for the exact width
+    BLOCK = 64  # rows that the batch loops take at a time
+    UNDECIDED = -1
+
+
+cdef struct Loops:
+    int lanes
+    void (*read)(const Table*, Query*) noexcept nogil
+    void (*estimate)(const Table*, Query*) noexcept nogil
+    void (*contend)(const Table*, Query*, double) noexcept nogil
+    bint (*is_beaten)(const Table*, Query*, double, int) noexcept nogil
+    void (*foresee)(const Table*, Query*, double, int, int*) noexcept nogil
+    void (*learn)(const Table*, Query*, int, double, double) noexcept nogil
+    bint (*absorb)(const Table*, int, const Batch*, const int*, Py_ssize_t) noexcept nogil
+    void (*tighten)(const Table*, int) noexcept nogil
+
+
+cdef inline Py_ssize_t panel_start(Py_ssize_t panel) noexcept nogil:
+    return 32 * panel * (panel + 1)
+
+
+cdef inline Py_ssize_t entry_at(Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return panel_start(column >> 3) + 8 * row + (column & 7)

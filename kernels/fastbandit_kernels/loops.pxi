@@ -1,0 +1,149 @@
+# One source for every instruction set. Each loops_*.pyx includes it and is compiled with its own
+# flags and its own LANES; see setup.py.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport INFINITY, fabs, pow, sqrt
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
+
+from fastbandit_kernels.loops cimport (
+    BLOCK, NARROW, REACH, UNDECIDED, UPDATES, Loops, entry_at, panel_start
+)
+from fastbandit_kernels.records cimport Batch, Query, Table, head_of
+
+cdef extern from * nogil:
+    """
+    typedef double lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+    typedef long long lane_bits __attribute__((vector_size(8 * LANES)));
+    static const lanes ZERO = {0};
+    #define if_above(a, b, yes, no) \
+        ((lanes)((((a) > (b)) & (lane_bits)(yes)) | (~((a) > (b)) & (lane_bits)(no))))
+    """
+    # Cython takes this for a double; the C compiler does each operation on LANES of them.
+    ctypedef double lanes
+    enum: LANES
+    enum: PER_LINE "(8 / LANES)"  # vectors in a cache line
+    const lanes ZERO
+    lanes if_above(lanes a, lanes b, lanes yes, lanes no)
+    void prefetch "__builtin_prefetch"(const void*)
+
+
+cdef inline lanes* at(const double* start) noexcept nogil:
+    return <lanes*>start
+
+
+cdef inline double across(lanes vector) noexcept nogil:
+    """The sum of the lanes."""
+    cdef const double* v = <double*>&vector
+    if LANES == 2:
+        return v[0] + v[1]
+    if LANES == 4:
+        return (v[0] + v[2]) + (v[1] + v[3])
+    return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]))
+
+
+cdef inline void tile(
+    const double** a, Py_ssize_t a_step, const double* b, Py_ssize_t b_step, Py_ssize_t inner,
+    lanes* out,
+) noexcept nogil:
+    """A LANES x 8 block of a matrix product, held in eight registers."""
+    cdef Py_ssize_t k
+    cdef int v
+    for v in range(8):
+        out[v] = ZERO
+    for k in range(inner):
+        for v in range(8):
+            out[v] += a[v // PER_LINE][k * a_step] * at(b + k * b_step)[v % PER_LINE]
+
+
+cdef inline void* scratch(Py_ssize_t size, double** start) noexcept nogil:
+    """Zeroed doubles from the start of a cache line. Returns what to free, or NULL."""
+    cdef void* block = calloc(size + 8, sizeof(double))
+    start[0] = <double*>((<size_t>block + 63) & ~<size_t>63)
+    return block
+
+
+include "loops_score.pxi"
+include "loops_foresee.pxi"
+include "loops_learn.pxi"
+
+
+cdef enum Job:
+    CONTEND
+    IS_BEATEN
+    FORESEE
+
+
+cdef inline bint run(
+    Job job, int narrow, const Table* table, Query* query, double alpha, int number, int* places
+) noexcept nogil:
+    if job == IS_BEATEN:
+        return is_beaten(narrow, table, query, alpha, number)
+    if job == CONTEND:
+        contend(narrow, table, query, alpha)
+    elif narrow:
+        foresee_narrow(narrow, table, query, alpha, number, places)
+    else:
+        foresee_wide(table, query, alpha, number, places)
+    return True
+
+
+cdef inline bint unrolled(
+    Job job, const Table* table, Query* query, double alpha, int number, int* places
+) noexcept nogil:
+    """Hands the width over as a constant. Small models spend most of their time on loop control."""
+    cdef int width = table.width
+    if width == 1:
+        return run(job, 1, table, query, alpha, number, places)
+    elif width == 2:
+        return run(job, 2, table, query, alpha, number, places)
+    elif width == 3:
+        return run(job, 3, table, query, alpha, number, places)
+    elif width == 4:
+        return run(job, 4, table, query, alpha, number, places)
+    elif width == 5:
+        return run(job, 5, table, query, alpha, number, places)
+    elif width == 6:
+        return run(job, 6, table, query, alpha, number, places)
+    elif width == 7:
+        return run(job, 7, table, query, alpha, number, places)
+    elif width == 8:
+        return run(job, 8, table, query, alpha, number, places)
+    elif width == 9:
+        return run(job, 9, table, query, alpha, number, places)
+    elif width == 10:
+        return run(job, 10, table, query, alpha, number, places)
+    elif width == 11:
+        return run(job, 11, table, query, alpha, number, places)
+    elif width == 12:
+        return run(job, 12, table, query, alpha, number, places)
+    elif width == 13:
+        return run(job, 13, table, query, alpha, number, places)
+    elif width == 14:
+        return run(job, 14, table, query, alpha, number, places)
+    elif width == 15:
+        return run(job, 15, table, query, alpha, number, places)
+    elif width == 16:
+        return run(job, 16, table, query, alpha, number, places)
+    return run(job, 0, table, query, alpha, number, places)
+
+
+cdef void contend_any(const Table* table, Query* query, double alpha) noexcept nogil:
+    unrolled(CONTEND, table, query, alpha, 0, NULL)
+
+
+cdef bint is_beaten_any(const Table* table, Query* query, double alpha, int place) noexcept nogil:
+    return unrolled(IS_BEATEN, table, query, alpha, place, NULL)
+
+
+cdef void foresee_any(
+    const Table* table, Query* query, double alpha, int rows, int* places
+) noexcept nogil:
+    unrolled(FORESEE, table, query, alpha, rows, places)
+
+
+cdef Loops loops = Loops(
+    lanes=LANES, read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
+    foresee=foresee_any, learn=learn, absorb=absorb, tighten=tighten,
+)
+LOOPS = PyCapsule_New(&loops, "loops", NULL)

@@ -1,0 +1,220 @@
+# Changes to one arm's record. Work matrices have rows of padded + 8, since a power of two would
+# map every row to the same few cache sets.
+
+
+cdef void learn(
+    const Table* table, Query* query, int slot, double reward, double weight
+) noexcept nogil:
+    """Sherman-Morrison on the factors (Bierman's update): D only shrinks, and stays positive."""
+    cdef int padded = table.padded, column, i, j
+    cdef double* theta = head_of(table, slot)
+    cdef double* d = table.bodies[slot]
+    cdef double* f = query.work
+    cdef double* v = f + padded
+    cdef double* gain = v + padded
+    cdef double* before = gain + padded
+    cdef double error = reward - mean_of(0, table, query, slot)
+    cdef double total = 1 / max(weight, 1e-200)
+    project(padded, d, query)
+    for j in range(padded):
+        v[j] = d[j] * f[j]
+        before[j] = total
+        total += f[j] * v[j]
+    for j in range(padded):
+        d[j] *= before[j] / (before[j] + f[j] * v[j])
+        f[j] /= before[j]
+        gain[j] = 0
+
+    cdef double* row
+    cdef double pull[8]
+    cdef double step[8]
+    cdef double k, u
+    for column in range(0, padded, 8):
+        for j in range(8):
+            pull[j], step[j] = f[column + j], v[column + j]
+        row = d + padded + panel_start(column >> 3)
+        for i in range(min(column + 8, table.width)):
+            k = gain[i]
+            for j in range(8):
+                u = row[j]
+                row[j] = u - pull[j] * k
+                k += u * step[j]
+            gain[i] = k
+            row += 8
+    error /= total
+    for j in range(padded):
+        theta[j] += gain[j] * error
+
+
+cdef inline void subtract(
+    double* row, double factor, const double* other, int start, int stop
+) noexcept nogil:
+    cdef int v
+    for v in range(start // LANES, (stop + LANES - 1) // LANES):
+        at(row)[v] -= factor * at(other)[v]
+
+
+cdef void add_gram(const Table* table, const double* f, int rows, double* gram) noexcept nogil:
+    """Adds FᵀF to the upper triangle of gram."""
+    cdef Py_ssize_t stride = table.padded + 8, column, group, v
+    cdef const double* columns[LANES]
+    cdef lanes out[8]
+    for column in range(0, table.padded, 8):
+        for group in range((min(column + 8, table.width) + LANES - 1) // LANES):
+            for v in range(LANES):
+                columns[v] = f + group * LANES + v
+            tile(columns, stride, f + column, stride, rows, out)
+            for v in range(8):
+                at(gram + (group * LANES + v // PER_LINE) * stride + column)[v % PER_LINE] += out[v]
+
+
+cdef void copy_factor(const Table* table, int slot, double* matrix, bint back) noexcept nogil:
+    """U from its panels to a work matrix, or back."""
+    cdef double* panel = table.bodies[slot] + table.padded
+    cdef double* line
+    cdef Py_ssize_t column, i
+    for column in range(0, table.padded, 8):
+        for i in range(column + 8):
+            line = matrix + i * (table.padded + 8) + column
+            memcpy(panel if back else line, line if back else panel, 64)
+            panel += 8
+
+
+cdef void gather(
+    const Table* table, const Batch* batch, const int* rows, int count, Py_ssize_t ahead,
+    double* x, double* targets,
+) noexcept nogil:
+    """Copies scattered rows together, each scaled by the root of its weight."""
+    cdef Py_ssize_t features = table.features, stride = table.padded + 8, r, i
+    cdef Py_ssize_t first = table.width - features, distance = 4 + 256 // stride
+    cdef const double* context
+    cdef double scale
+    for r in range(count):
+        if r + distance < ahead:
+            context = batch.contexts + rows[r + distance] * features
+            for i in range(0, features + 7, 8):
+                prefetch(context + i)
+            prefetch(batch.rewards + rows[r + distance])
+        context = batch.contexts + rows[r] * features
+        scale = sqrt(batch.weights[rows[r]]) if batch.weights else 1
+        targets[r] = scale * batch.rewards[rows[r]]
+        x[0] = scale
+        for i in range(features // LANES):
+            at(x + first)[i] = scale * at(context)[i]
+        for i in range(features // LANES * LANES, features):
+            x[first + i] = scale * context[i]
+        x += stride
+
+
+cdef void whiten(
+    const Table* table, const double* u, const double* x, int rows, double* f
+) noexcept nogil:
+    """F = X·U."""
+    cdef Py_ssize_t stride = table.padded + 8, column, group, v
+    cdef const double* contexts[LANES]
+    cdef lanes out[8]
+    for column in range(0, table.padded, 8):
+        for group in range((rows + LANES - 1) // LANES):
+            for v in range(LANES):
+                contexts[v] = x + (group * LANES + v) * stride
+            tile(contexts, 1, u + panel_start(column >> 3), 8, min(column + 8, table.width), out)
+            for v in range(8):
+                at(f + (group * LANES + v // PER_LINE) * stride + column)[v % PER_LINE] = out[v]
+
+
+cdef bint absorb(
+    const Table* table, int slot, const Batch* batch, const int* rows, Py_ssize_t count
+) noexcept nogil:
+    """Learns many rows in one step, or returns False and changes nothing if that would lose digits.
+
+    With F = X·U, the new inverse is U·(D⁻¹ + FᵀF)⁻¹·Uᵀ. The Gram matrix is of rows that the old
+    factor has already decorrelated, so it is well conditioned even where XᵀX is not.
+    """
+    cdef int width = table.width, padded = table.padded, size, i, j
+    cdef Py_ssize_t stride = padded + 8, start = 0
+    cdef double* gram
+    cdef void* block = scratch((2 * padded + 2 * BLOCK + 2) * stride, &gram)
+    if block == NULL:
+        return False
+    cdef double* u = gram + padded * stride
+    cdef double* pull = u + padded * stride
+    cdef double* pivots = pull + stride
+    cdef double* x = pivots + stride
+    cdef double* theta = head_of(table, slot)
+    cdef double* d = table.bodies[slot]
+    cdef bint fresh = theta[padded + UPDATES] == 0  # U is the identity and theta zero
+    cdef double* f = x if fresh else x + BLOCK * stride
+    cdef double errors[BLOCK]
+    while start < count:
+        size = min(<Py_ssize_t>BLOCK, count - start)
+        gather(table, batch, rows + start, size, count - start, x, errors)
+        if not fresh:
+            whiten(table, d + padded, x, size, f)
+            for i in range(size):
+                errors[i] -= dot(0, padded, theta, x + i * stride)
+        add_gram(table, f, size, gram)
+        for i in range(size):
+            if errors[i] != 0:
+                subtract(pull, -errors[i], f + i * stride, 0, width)
+        start += size
+
+    for j in range(width):
+        gram[j * stride + j] += 1 / d[j]
+        pivots[j] = gram[j * stride + j]
+    copy_factor(table, slot, u, False)
+    # Factor the matrix as RᵀER, dividing U and the pull by R along the way.
+    cdef double* row
+    cdef double scale
+    for j in range(width):
+        row = gram + j * stride
+        if not row[j] > 1e-3 * pivots[j]:
+            free(block)
+            return False
+        pivots[j], scale = row[j], 1 / row[j]
+        for i in range(j // LANES * LANES, padded):
+            row[i] = row[i] * scale if i > j else 0
+        for i in range(j + 1, width):
+            subtract(gram + i * stride, row[i] * pivots[j], row, i, width)
+        for i in range(j + 1):
+            subtract(u + i * stride, u[i * stride + j], row, j + 1, width)
+        subtract(pull, pull[j], row, j + 1, width)
+
+    copy_factor(table, slot, u, True)
+    for j in range(width):
+        d[j] = 1 / pivots[j]
+        pull[j] *= d[j]
+    for i in range(width):
+        theta[i] += dot(0, padded, u + i * stride, pull)
+    free(block)
+    return True
+
+
+cdef void tighten(const Table* table, int slot) noexcept nogil:
+    """Lowers REACH. The trace of the inverse's 16th power bounds its largest eigenvalue's."""
+    cdef int width = table.width, squaring, i, j
+    cdef Py_ssize_t stride = table.padded + 8
+    cdef double* root
+    cdef void* block = scratch(2 * table.padded * stride, &root)
+    if block == NULL:
+        return
+    cdef double* square = root + table.padded * stride
+    cdef double trace, scale, bound = 1 + 1e-6  # room for rounding
+    copy_factor(table, slot, root, False)
+    for j in range(width):
+        scale = sqrt(table.bodies[slot][j])
+        for i in range(j + 1):
+            root[i * stride + j] *= scale
+    for squaring in range(5):
+        memset(square, 0, table.padded * stride * sizeof(double))
+        add_gram(table, root, width, square)
+        trace = 0
+        for j in range(width):
+            trace += square[j * stride + j]
+        bound *= pow(trace, 0.5 / (1 << squaring))
+        scale = 1 / trace
+        for i in range(width):
+            for j in range(i, width):
+                root[i * stride + j] = root[j * stride + i] = square[i * stride + j] * scale
+    if bound < reach_of(table, slot):
+        head_of(table, slot)[table.padded + REACH] = bound
+    free(block)

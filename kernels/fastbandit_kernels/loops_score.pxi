@@ -1,0 +1,179 @@
+# Scores for one context. `narrow` is the width as a compile-time constant, or 0 for any width.
+
+
+cdef void read(const Table* table, Query* query) noexcept nogil:
+    """Lays the user's context out as x, and lists its nonzeros if they are few."""
+    cdef int i, nonzeros = 0, first = table.width - table.features
+    cdef double* x = query.x
+    x[0] = 1
+    memcpy(x + first, query.context, table.features * sizeof(double))
+    query.nonzeros = -1
+    if table.width > NARROW:
+        for i in range(table.width):
+            nonzeros += x[i] != 0
+        if 3 * nonzeros <= table.width:
+            query.nonzeros = 0
+            for i in range(table.width):
+                query.nonzero_at[query.nonzeros] = i
+                query.nonzeros += x[i] != 0
+
+
+cdef inline double dot(int narrow, int padded, const double* a, const double* b) noexcept nogil:
+    cdef lanes sums[4]
+    cdef int i, v
+    if narrow:
+        sums[0] = at(a)[0] * at(b)[0]
+        for v in range(1, (narrow + LANES - 1) // LANES):
+            sums[0] += at(a)[v] * at(b)[v]
+        return across(sums[0])
+    for v in range(PER_LINE):
+        sums[v] = at(a)[v] * at(b)[v]
+    for i in range(8, padded, 8):
+        for v in range(PER_LINE):
+            sums[v] += at(a + i)[v] * at(b + i)[v]
+    for v in range(1, PER_LINE):
+        sums[0] += sums[v]
+    return across(sums[0])
+
+
+cdef inline double mean_of(
+    int narrow, const Table* table, const Query* query, int slot
+) noexcept nogil:
+    cdef const double* theta = head_of(table, slot)
+    cdef double total = 0
+    cdef int k
+    if narrow or query.nonzeros < 0:
+        return dot(narrow, table.padded, theta, query.x) if narrow or slot else 0
+    for k in range(query.nonzeros):
+        total += theta[query.nonzero_at[k]] * query.x[query.nonzero_at[k]]
+    return total
+
+
+cdef double project(int padded, const double* body, const Query* query) noexcept nogil:
+    """The variance xᵀUDUᵀx. Leaves f = Uᵀx at the start of the query's work space."""
+    cdef const double* x = query.x
+    cdef const double* panel = body + padded
+    cdef lanes f[8]
+    cdef lanes total = ZERO
+    cdef int column, i, k, v, reached = 0
+    for column in range(0, padded, 8):
+        for v in range(8):
+            f[v] = ZERO
+        if query.nonzeros < 0:
+            for k in range((column + 8) // LANES):
+                for v in range(8):
+                    f[v] += x[k * LANES + v // PER_LINE] * at(panel)[8 * k + v]
+            for v in range(7, PER_LINE - 1, -1):
+                f[v - PER_LINE] += f[v]
+        else:
+            while reached < query.nonzeros and query.nonzero_at[reached] < column + 8:
+                reached += 1
+            for k in range(reached):
+                i = query.nonzero_at[k]
+                for v in range(PER_LINE):
+                    f[v] += x[i] * at(panel + 8 * i)[v]
+        for v in range(PER_LINE):
+            at(query.work + column)[v] = f[v]
+            total += f[v] * f[v] * at(body + column)[v]
+        panel += 8 * (column + 8)
+    return across(total)
+
+
+cdef inline double spread_of(
+    int narrow, const Table* table, const Query* query, int slot
+) noexcept nogil:
+    cdef const double* body = table.bodies[slot]
+    cdef const double* u = body + (narrow + 7) // 8 * 8
+    cdef lanes f, total = ZERO
+    cdef int i, v
+    if not narrow:
+        return sqrt(project(table.padded, body, query))
+    for v in range((narrow + LANES - 1) // LANES):
+        f = query.x[0] * at(u + entry_at(0, v * LANES))[0]
+        for i in range(1, min(narrow, (v + 1) * LANES)):
+            f += query.x[i] * at(u + entry_at(i, v * LANES))[0]
+        total += f * f * at(body)[v]
+    return sqrt(across(total))
+
+
+cdef inline double spread_sharing_prior(
+    int narrow, const Table* table, const Query* query, int slot, double* prior
+) noexcept nogil:
+    """Cold arms all stand in slot 0, so its spread is worked out once a decision."""
+    if narrow or slot:
+        return spread_of(narrow, table, query, slot)
+    if prior[0] < 0:
+        prior[0] = spread_of(narrow, table, query, slot)
+    return prior[0]
+
+
+cdef inline double reach_of(const Table* table, int slot) noexcept nogil:
+    return head_of(table, slot)[table.padded + REACH]
+
+
+cdef void estimate(const Table* table, Query* query) noexcept nogil:
+    cdef double prior = -1
+    cdef int place
+    for place in range(query.count):
+        query.mean[place] = mean_of(0, table, query, query.slots[place])
+        query.spread[place] = spread_sharing_prior(0, table, query, query.slots[place], &prior)
+
+
+cdef inline void contend(int narrow, const Table* table, Query* query, double alpha) noexcept nogil:
+    """Lists the arms that could win, with their scores. A mean costs d and a spread d²/2."""
+    cdef Table t = table[0]  # copies that the compiler knows no store can change
+    cdef Query q = query[0]
+    cdef double norm = sqrt(dot(narrow, t.padded, q.x, q.x))
+    cdef double prior = -1, best = -INFINITY, ceiling
+    cdef int place, i, slot, favourite = 0, survivors = 0, kept = 0
+    for place in range(q.count):
+        slot = q.slots[place]
+        q.mean[place] = mean_of(narrow, &t, &q, slot)
+        q.score[place] = ceiling = q.mean[place] + alpha * (norm * reach_of(&t, slot))
+        favourite = place if ceiling > best else favourite
+        best = ceiling if ceiling > best else best
+
+    cdef double spread = spread_sharing_prior(narrow, &t, &q, q.slots[favourite], &prior)
+    q.score[favourite] = best = q.mean[favourite] + alpha * spread
+    for place in range(q.count):
+        q.leaders[survivors] = place
+        survivors += q.score[place] >= best
+    for i in range(survivors):
+        place = q.leaders[i]
+        if not narrow and q.score[place] < best:
+            continue
+        if narrow or place != favourite:
+            spread = spread_sharing_prior(narrow, &t, &q, q.slots[place], &prior)
+            q.score[place] = q.mean[place] + alpha * spread
+            best = max(best, q.score[place])
+        q.leaders[kept] = place
+        kept += 1
+    query.leader_count = kept
+
+
+cdef inline bint is_beaten(
+    int narrow, const Table* table, Query* query, double alpha, int logged
+) noexcept nogil:
+    """Whether any arm scores above the logged one, stopping at the first."""
+    cdef int place, sweep, slot = query.slots[logged]
+    cdef double prior = -1, mean, spread, own_mean = mean_of(narrow, table, query, slot)
+    cdef double own = own_mean + alpha * spread_sharing_prior(narrow, table, query, slot, &prior)
+
+    slot = query.slots[query.rival]
+    spread = spread_sharing_prior(narrow, table, query, slot, &prior)
+    if mean_of(narrow, table, query, slot) + alpha * spread > own:
+        return True
+
+    cdef double norm = sqrt(dot(narrow, table.padded, query.x, query.x))
+    for sweep in range(2):  # first the arms with a higher mean, which mostly win
+        for place in range(query.count):
+            slot = query.slots[place]
+            if sweep == 0:
+                query.mean[place] = mean_of(narrow, table, query, slot)
+            mean = query.mean[place]
+            if (mean > own_mean) == sweep or mean + alpha * (norm * reach_of(table, slot)) <= own:
+                continue
+            if mean + alpha * spread_sharing_prior(narrow, table, query, slot, &prior) > own:
+                query.rival = place
+                return True
+    return False

@@ -1,0 +1,47 @@
+"""The plain structures that estimators, agents and the vector loops share."""
+
+
+cdef struct Table:  # an estimator's state: one record a slot
+    double* heads  # (slots, head_size) what every decision scans, packed together
+    double** bodies  # (slots,) the bulky rest, each on a cache line; never moved
+    Py_ssize_t head_size
+    Py_ssize_t body_size
+    int features  # numbers in a user's context; 0 when contexts are ignored
+    int width  # features, and the intercept if there is one
+    int padded  # width, rounded up to a multiple of 8
+
+
+cdef struct Query:  # one decision, and its scratch space; each thread has its own
+    const int* slots  # (count,) the candidates
+    int count
+    const double* context  # (features,) as the user gave it
+
+    double* x  # (padded,) the intercept, the context, then zeros
+    int nonzeros  # -1 when x is treated as dense
+    int* nonzero_at  # (padded,)
+    double* work  # (4 * padded,)
+
+    double* mean  # (count,)
+    double* spread  # (count,) the estimate's standard deviation
+    double* score  # (count,)
+    int* leaders  # (count,) places in the candidate list, ascending
+    int leader_count
+    bint weighed  # the arrays above still hold: no context, same candidates, nothing learnt
+    int rival  # the place that last beat a logged arm; only ever a hint
+
+
+cdef struct Batch:  # rows to learn from
+    const double* contexts  # (rows, features)
+    const double* rewards  # (rows,)
+    const double* weights  # (rows,), or NULL for all ones
+
+
+cdef inline double* head_of(const Table* table, int slot) noexcept nogil:
+    return table.heads + slot * table.head_size
+
+
+cdef inline void offer(Query* query, const int* slots, int count) noexcept nogil:
+    """Sets the candidates. The query's arrays must have room for them."""
+    query.slots, query.count, query.weighed = slots, count, False
+    if query.rival >= count:
+        query.rival = 0

@@ -1,0 +1,116 @@
+"""Ridge regression for each arm, on the widest vector loops that this CPU runs."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.loops cimport (
+    BLOCK, NARROW, REACH, TIGHTEN_AT, UPDATES, Loops, entry_at, panel_start
+)
+from fastbandit_kernels.records cimport Batch, Query, head_of
+
+import os
+from importlib import import_module
+
+cdef extern from *:
+    """
+    #ifdef __x86_64__
+    #define cpu_has(feature) __builtin_cpu_supports(feature)
+    #else
+    #define cpu_has(feature) 0
+    #endif
+    """
+    bint HAS_AVX2 "(cpu_has(\"avx2\") && cpu_has(\"fma\"))"
+    bint HAS_AVX512 "(cpu_has(\"avx512dq\") && cpu_has(\"avx512vl\"))"
+
+RUNNABLE = ("baseline", "avx2", "avx512")[:1 + HAS_AVX2 + (HAS_AVX2 and HAS_AVX512)]
+IN_USE = None
+cdef const Loops* chosen
+
+
+def use_loops(name):
+    """Picks the build for estimators made from now on."""
+    global IN_USE, chosen
+    if name not in RUNNABLE:
+        raise ValueError(f"FASTBANDIT_KERNELS must be one of {RUNNABLE} on this CPU, got {name!r}")
+    capsule = import_module(f"fastbandit_kernels.loops_{name}").LOOPS
+    chosen = <Loops*>PyCapsule_GetPointer(capsule, "loops")
+    IN_USE = name
+
+
+use_loops(os.environ.get("FASTBANDIT_KERNELS") or RUNNABLE[len(RUNNABLE) - 1])
+
+
+@cython.final
+cdef class Ridge(Estimator):
+    cdef Loops loops
+
+    def __init__(self, int features, bint intercept, double l2):
+        cdef int width = features + intercept, padded = (width + 7) // 8 * 8, j
+        self.loops = chosen[0]
+        self.table.features, self.table.width, self.table.padded = features, width, padded
+        self.shape(padded + 8, padded + panel_start(padded // 8), 1)
+        self.cost = self.table.body_size
+
+        cdef double* head = self.table.heads
+        cdef double* body = self.table.bodies[0]
+        memset(head, 0, 8 * self.table.head_size)
+        memset(body, 0, 8 * self.table.body_size)
+        for j in range(width):
+            body[j] = 1 / l2
+            body[padded + entry_at(j, j)] = 1
+        head[padded + REACH] = (1 + 1e-6) / sqrt(l2)
+        head[padded + TIGHTEN_AT] = 2 * width  # with fewer rows, the prior's bound is near the truth
+
+    cdef void read(self, Query* query) noexcept nogil:
+        self.loops.read(&self.table, query)
+
+    cdef void estimate(self, Query* query) noexcept nogil:
+        self.loops.estimate(&self.table, query)
+
+    cdef void contend(self, Query* query, double alpha) noexcept nogil:
+        self.loops.contend(&self.table, query, alpha)
+
+    cdef bint is_beaten(self, Query* query, double alpha, int place) noexcept nogil:
+        return self.loops.is_beaten(&self.table, query, alpha, place)
+
+    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
+        if not learning:
+            return BLOCK
+        # Learning ends a block at each match, and is_beaten's cost hardly grows with the arms.
+        if self.table.width <= NARROW and query.count * self.table.width <= 50 * self.loops.lanes:
+            return self.loops.lanes
+        return 0
+
+    cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil:
+        self.loops.foresee(&self.table, query, alpha, rows, places)
+
+    cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
+        self.loops.learn(&self.table, query, slot, reward, weight)
+        self.count_updates(slot, 1)
+
+    cdef void learn_rows(
+        self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """In blocks where that is accurate. Where not, a few single steps soon make it so."""
+        cdef Py_ssize_t size = count, few = 8 + self.table.width // 3
+        while count:
+            size = min(size, count)
+            if size <= few:
+                Estimator.learn_rows(self, query, slot, batch, rows, size)
+            elif self.loops.absorb(&self.table, slot, batch, rows, size):
+                self.count_updates(slot, size)
+            else:
+                size = max(size // 16, few)
+                continue
+            rows, count, size = rows + size, count - size, 4 * size
+
+    cdef inline void count_updates(self, int slot, Py_ssize_t count) noexcept nogil:
+        """The inverse only shrinks, so an old bound stays true; renew it ever more rarely."""
+        cdef double* fields = head_of(&self.table, slot) + self.table.padded
+        fields[<int>UPDATES] += count
+        if fields[<int>UPDATES] >= fields[<int>TIGHTEN_AT]:
+            self.loops.tighten(&self.table, slot)
+            fields[<int>TIGHTEN_AT] = 1.5 * fields[<int>UPDATES]

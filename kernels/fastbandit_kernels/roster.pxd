@@ -1,0 +1,36 @@
+cimport cython
+
+from fastbandit_kernels.estimator cimport Estimator
+
+
+@cython.final
+cdef class Seat:
+    cdef int slot
+    cdef unsigned long long listed_in  # the last pool that named this arm, to catch repeats
+
+
+@cython.final
+@cython.no_gc
+cdef class Pool:
+    cdef tuple arms
+    cdef int* slots
+    cdef int count
+
+
+@cython.final
+cdef class Roster:
+    cdef Estimator estimator
+    cdef dict seats
+    cdef dict priors
+    cdef bint closed
+    cdef unsigned long long pools_built
+    cdef Pool everyone
+    cdef Pool latest
+
+    cdef tuple listed(self, object candidates)
+    cdef Pool pool(self, tuple arms)
+    cdef Pool build_pool(self, tuple arms)
+    cdef int slot(self, object arm) except -1
+    cdef int own_slot(self, object arm) except -1
+    cdef int seat(self, object arm, int slot) except -1
+    cdef int remove(self, object arm) except -1

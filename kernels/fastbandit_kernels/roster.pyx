@@ -1,0 +1,124 @@
+"""Which slot holds each arm. An arm that has learnt nothing points at a shared prior."""
+
+cimport cython
+from cpython.dict cimport PyDict_GetItem
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from libc.string cimport memcmp
+
+from fastbandit_kernels.codes cimport as_arms
+
+
+@cython.final
+cdef class Seat:
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class Pool:
+    """Checked candidates and their slots, good until a slot changes hands."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+
+
+@cython.final
+cdef class Roster:
+    def __cinit__(self, Estimator estimator not None, dict priors not None, bint closed):
+        self.estimator, self.priors, self.closed, self.seats = estimator, priors, closed, {}
+
+    cdef tuple listed(self, object candidates):
+        """The user's candidates as a tuple of plain arms. It may run their code: call it first."""
+        cdef Py_ssize_t count
+        if candidates is None:
+            return None
+        if self.latest is not None and (type(candidates) is list or type(candidates) is tuple):
+            count = PySequence_Fast_GET_SIZE(candidates)
+            if count == self.latest.count and not memcmp(
+                PySequence_Fast_ITEMS(candidates),
+                PySequence_Fast_ITEMS(self.latest.arms),
+                count * sizeof(PyObject*),
+            ):
+                return self.latest.arms
+        return as_arms(candidates, "candidates")
+
+    cdef Pool pool(self, tuple arms):
+        """The pool of these arms, or of every known arm for None."""
+        if arms is None:
+            if not self.seats:
+                raise ValueError("this policy has no arms yet: pass candidates, or call add_arms")
+            if self.everyone is None:
+                self.everyone = self.build_pool(tuple(self.seats))
+            return self.everyone
+        if self.latest is None or self.latest.arms is not arms:
+            self.latest = self.build_pool(arms)
+        return self.latest
+
+    cdef Pool build_pool(self, tuple arms):
+        if not arms:
+            raise ValueError("candidates must list at least one arm, got none")
+        cdef Pool pool = Pool.__new__(Pool)
+        pool.arms, pool.count = arms, len(arms)
+        pool.slots = <int*>PyMem_Malloc(pool.count * sizeof(int))
+        if pool.slots == NULL:
+            raise MemoryError
+        cdef PyObject* found
+        cdef int place, strangers = 0
+        cdef bint repeats = False
+        self.pools_built += 1
+        for place in range(pool.count):
+            found = PyDict_GetItem(self.seats, arms[place])
+            if found == NULL:
+                pool.slots[place] = self.slot(arms[place])
+                strangers += 1
+            else:
+                pool.slots[place] = (<Seat>found).slot
+                repeats |= (<Seat>found).listed_in == self.pools_built
+                (<Seat>found).listed_in = self.pools_built
+        if repeats or (strangers > 1 and len(set(arms)) < pool.count):
+            seen = set()
+            for arm in arms:
+                if arm in seen:
+                    raise ValueError(f"candidates must be distinct, got {arm!r:.60} twice")
+                seen.add(arm)
+        return pool
+
+    cdef int slot(self, object arm) except -1:
+        """Where to read an arm's record."""
+        cdef PyObject* found = PyDict_GetItem(self.seats, arm)
+        if found != NULL:
+            return (<Seat>found).slot
+        if self.closed:
+            raise ValueError(
+                f"unknown arm {arm!r:.60}: expected one of this policy's {len(self.seats)} arms; "
+                "add_arms admits more"
+            )
+        return self.priors.get(arm, 0)
+
+    cdef int own_slot(self, object arm) except -1:
+        """Where to change an arm's record: a copy of its prior, the first time."""
+        cdef int own, slot = self.slot(arm)
+        if slot >= self.estimator.shared:
+            return slot
+        own = self.estimator.claim()
+        self.estimator.copy_record(own, &self.estimator.table, slot)
+        self.seat(arm, own)
+        return own
+
+    cdef int seat(self, object arm, int slot) except -1:
+        """Points an arm, new or known, at a slot, and frees the one it had."""
+        cdef Seat seat = self.seats.get(arm)
+        if seat is None:
+            seat = self.seats[arm] = Seat.__new__(Seat)
+        elif seat.slot >= self.estimator.shared:
+            self.estimator.freed.append(seat.slot)
+        seat.slot = slot
+        self.everyone = self.latest = None
+        return 0
+
+    cdef int remove(self, object arm) except -1:
+        self.seat(arm, 0)
+        del self.seats[arm]
+        return 0
