@@ -1,0 +1,1 @@
+"""The parts that reading and writing tables are made of."""

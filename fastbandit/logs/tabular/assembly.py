@@ -1,0 +1,115 @@
+"""Putting the columns of one or more tables together as a Log."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from fastbandit.aliases import Floats
+from fastbandit.columns import Coded
+from fastbandit.logs.log import Log
+from fastbandit.logs.tabular.cells import Cells
+from fastbandit.logs.tabular.database import open_database
+from fastbandit.logs.tabular.features import read_contexts
+from fastbandit.logs.tabular.ids import doubts, id_typer, merge, read_labels, read_lists
+from fastbandit.logs.tabular.numbers import read_numbers
+from fastbandit.logs.tabular.roles import Request
+from fastbandit.logs.tabular.sheet import Sheet
+from fastbandit.logs.tabular.times import doubts_on_unit, read_times
+
+_AN_ID = "an id (text or an integer)"
+
+
+def assemble(tables: Sequence[Any], request: Request) -> Log:
+    with open_database() as database:
+        sheets = [Sheet(database, table, request) for table in tables]
+        for sheet in sheets[1:]:
+            _require_columns_of(sheets[0], sheet)
+            _require_columns_of(sheet, sheets[0])
+        return _build_log(sheets, request)
+
+
+def _require_columns_of(model: Sheet, sheet: Sheet) -> None:
+    absent = [cells for role, cells in model.cells.items() if role not in sheet.cells]
+    absent += [cells for name, cells in model.features.items() if sheet.feature(name) is None]
+    if absent:
+        raise ValueError(f"{sheet.label} lacks the column {absent[0].name!r} of {model.label}")
+
+
+def _build_log(sheets: Sequence[Sheet], request: Request) -> Log:
+    parts = {role: [sheet.cells[role] for sheet in sheets] for role in sheets[0].cells}
+    is_written = any(sheet.details for sheet in sheets)
+    shown = [read_labels(cells, is_written, _AN_ID) for cells in parts["arm"]]
+    offered = [read_lists(cells, is_written) for cells in parts.get("candidates", ())]
+    arms, candidates = _type_arms(shown, offered)
+    rewards = np.concatenate([read_numbers(cells) for cells in parts["reward"]])
+    notes = list(doubts(arms.levels, parts["arm"][0].name))
+    if any(str(arm).casefold() in ("total", "grand total") for arm in arms[-1:].tolist()):
+        notes.append("The last row is read as an event, but looks like a row of totals.")
+
+    optional: dict[str, Any] = {}
+    if "propensity" in parts:
+        stated = np.concatenate([_propensities(cells) for cells in parts["propensity"]])
+        was_uniform = all(sheet.details.get("uniform") for sheet in sheets)
+        uniform = was_uniform and (stated == 1 / _pool_sizes(arms, candidates)).all()
+        optional["propensities"] = "uniform" if uniform else stated
+    elif request.columns["propensity"] == "uniform":
+        optional["propensities"] = "uniform"
+    if "position" in parts:
+        optional["positions"] = np.concatenate([_positions(cells) for cells in parts["position"]])
+    if "time" in parts:
+        optional["timestamps"] = read_times(parts["time"])
+        notes.extend(doubts_on_unit(optional["timestamps"], parts["time"][0].name))
+    if "decision" in parts:
+        ids = [read_labels(cells, is_written, _AN_ID) for cells in parts["decision"]]
+        optional["decision_ids"] = merge(ids, id_typer(v for part in ids for v in part.levels))
+    described = dict(chain(*(sheet.details.get("arm_features", {}).items() for sheet in sheets)))
+    contexts = read_contexts(sheets, request.features, notes)
+
+    try:
+        log = Log(
+            arms, rewards, contexts, candidates=candidates, arm_features=described, **optional
+        )
+    except ValueError as error:
+        raise _located(error, parts["arm"], shown) from None
+    log.notes = tuple(notes)
+    return log
+
+
+def _type_arms(shown: Sequence[Coded], offered: Sequence[Coded]) -> tuple[Coded, Coded | None]:
+    listed = (value for part in offered for ids in part.levels for value in ids)
+    typed = id_typer(chain(*(part.levels for part in shown), listed))
+    candidates = merge(offered, lambda ids: tuple(map(typed, ids))) if offered else None
+    return merge(shown, typed), candidates
+
+
+def _pool_sizes(arms: Coded, candidates: Coded | None) -> Any:
+    if candidates is None:
+        return np.full(len(arms), len(arms.levels))
+    return np.array([len(ids) for ids in candidates.levels], int)[candidates.codes]
+
+
+def _propensities(cells: Cells) -> Floats:
+    values = read_numbers(cells)
+    cells.require((values > 0) & (values <= 1), "a probability above 0 and at most 1")
+    return values
+
+
+def _positions(cells: Cells) -> Floats:
+    values = read_numbers(cells, "; to leave this column unread, pass position=False")
+    cells.require((values % 1 == 0) & (values >= 0) & (values < 2**31), "a whole number from 0")
+    return values
+
+
+def _located(error: ValueError, parts: Sequence[Cells], shown: Sequence[Coded]) -> ValueError:
+    """A Log's complaint about an event, with the event's file and line in place of its number."""
+    if event := re.search(r"event (\d+)", str(error)):
+        row = int(event[1])
+        for cells, column in zip(parts, shown, strict=True):
+            if row < len(column):
+                complaint = str(error).replace(event[0], "this row", 1)
+                return ValueError(f"{cells.locate(row)[0]}: {complaint}")
+            row -= len(column)
+    return error

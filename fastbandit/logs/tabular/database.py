@@ -1,0 +1,79 @@
+"""A private DuckDB database that touches nothing but the files it is given."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import duckdb
+
+from fastbandit.threads import thread_count
+
+
+@dataclass
+class Database:
+    connection: duckdb.DuckDBPyConnection
+    scratch: Path
+    _serials: Iterator[int] = field(default_factory=count)
+
+    def run(self, sql: str, *parameters: object) -> duckdb.DuckDBPyConnection:
+        return self.connection.execute(sql, parameters)
+
+    def new_name(self) -> str:
+        return f"t{next(self._serials)}"
+
+    def new_file(self) -> Path:
+        return self.scratch / self.new_name()
+
+    def store(self, query: str, *parameters: object) -> str:
+        """Keeps a query's rows in a new table, whose `rowid` counts them in order from 0."""
+        table = self.new_name()
+        self.run(f"CREATE TABLE {table} AS {query}", *parameters)
+        return table
+
+
+@contextmanager
+def open_database() -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="fastbandit-") as scratch:
+        connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": str(Path(scratch, "spill")),
+                "threads": thread_count(),
+            }
+        )
+        try:
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield Database(connection, Path(scratch))
+        except (RuntimeError, duckdb.Error) as error:
+            if was_interrupted(error):
+                connection.interrupt()  # or closing waits for the query's other threads
+                raise KeyboardInterrupt from None
+            if isinstance(error, duckdb.OutOfMemoryException):
+                raise MemoryError(first_line(error)) from None
+            raise
+        finally:
+            connection.close()
+
+
+def was_interrupted(error: Exception) -> bool:
+    """DuckDB reports Ctrl-C as an ordinary error."""
+    return isinstance(error.__cause__, KeyboardInterrupt) or "KeyboardInterrupt" in str(error)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300]
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal_path(path: Path) -> str:
+    """A spelling that DuckDB takes for neither a URL nor a pattern."""
+    return glob.escape(str(path.absolute()))

@@ -1,0 +1,86 @@
+"""A table's feature columns as a Log's contexts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastbandit.aliases import Floats
+from fastbandit.columns import Coded, Column
+from fastbandit.logs.tabular.cells import Cells
+from fastbandit.logs.tabular.ids import Bare, by_text, doubts, merge, read_labels
+from fastbandit.logs.tabular.numbers import feature_kind, read_numbers
+from fastbandit.logs.tabular.roles import FEATURE_PREFIX, is_bare_array, listing
+from fastbandit.logs.tabular.sheet import Sheet
+from fastbandit.schema import Schema
+
+
+def read_contexts(
+    sheets: Sequence[Sheet], option: Any, notes: list[str]
+) -> Floats | dict[str, Column] | None:
+    columns = {}
+    for name in sheets[0].features:
+        kind = _forced_kind(name, option[name]) if isinstance(option, Mapping) else None
+        columns[name] = _read_feature(sheets, name, kind, notes)
+    if option is not None:
+        return columns or None
+    if not columns:
+        if unused := sheets[0].unused:
+            notes.append(f"Unused columns: {listing(unused, 8)}; name features with `features`.")
+        return None
+    numbers = {name: column for name, column in columns.items() if not isinstance(column, Coded)}
+    is_named = any(sheet.details.get("features") for sheet in sheets)
+    if len(numbers) == len(columns) and is_bare_array(columns) and not is_named:
+        return np.column_stack([numbers[str(at)] for at in range(len(numbers))])
+    return columns
+
+
+def _forced_kind(name: str, kind: Any) -> Any:
+    """float, or the categories known beforehand."""
+    if kind is str:
+        return []
+    _, levels = Schema({name: kind}).fields[name]
+    return float if levels is None else list(levels)
+
+
+def _written_kind(sheets: Sequence[Sheet], name: str) -> Any:
+    stated = [
+        sheet.details.get("features", {}).get(sheet.feature(name).name[len(FEATURE_PREFIX) :])
+        for sheet in sheets
+    ]
+    if lists := [kind for kind in stated if isinstance(kind, list)]:
+        return [level for levels in lists for level in levels]
+    return float if float in stated else None
+
+
+def _read_feature(sheets: Sequence[Sheet], name: str, forced: Any, notes: list[str]) -> Column:
+    parts: list[Cells] = [sheet.feature(name) for sheet in sheets]
+    kind, advice = _written_kind(sheets, name) if forced is None else forced, ""
+    if kind is None:
+        found = feature_kind(parts)
+        kind = float if found == "numbers" else []
+        advice = f"; if the column holds categories, pass features={{{name!r}: str, ...}}"
+        if found == "numbers as text":
+            notes.append(
+                f"{name!r} holds numbers written as text, which are read as categories; "
+                f"for numbers, pass features={{{name!r}: float, ...}}."
+            )
+    if kind is float:
+        return np.concatenate([read_numbers(cells, advice) for cells in parts])
+
+    listed, spellings = set(kind), by_text(kind)
+
+    def as_listed(value: Any) -> Any:
+        if type(value) is not Bare and value in listed:
+            return value
+        return spellings.get(str(value), str(value) if type(value) is Bare else value)
+
+    labels = [
+        read_labels(cells, "" in listed, "a category (text or an integer)") for cells in parts
+    ]
+    column = merge(labels, as_listed, kind)
+    if not kind:
+        notes.extend(doubts(column.levels, name))
+    elif added := column.levels[len(listed) :]:
+        notes.append(f"{name!r} has categories beyond its schema: {listing(added, 5)}.")
+    return column

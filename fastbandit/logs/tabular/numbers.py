@@ -1,0 +1,97 @@
+"""Numbers as people write them, and telling a column of numbers from one of categories."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from fastbandit.aliases import Floats
+from fastbandit.logs.tabular.cells import Cells
+
+LARGEST = 1e30
+_GROUP_SPACES = " \u00a0\u202f\u2019"
+_DECIMAL_COMMA = r"-?(0,\d+|\d+,(\d\d?|\d{4,}))"  # what can't be a comma between thousands
+# Wider than what is read, so that a column of prices or percentages is refused, not made text.
+_NUMBER_LIKE = (
+    rf"(?i)true|false|[-+(\x{{2212}}]?\p{{Sc}}? ?((\d+|\d{{1,3}}([.,{_GROUP_SPACES}]\d{{3}})+)"
+    r"([.,]\d*)?|\.\d+)(e[-+]?\d+)?\pZ?[-%)\p{Sc}]?"
+).replace(r"\d", r"\p{Nd}")
+_GAP = r"(?i)|n/?a|nan|null|none|missing|unknown|[-+]?inf(inity)?|[-?.]+|#.*"
+
+
+def read_numbers(cells: Cells, advice: str = "") -> Floats:
+    values = cells.plain_numbers
+    if not cells.is_number and (np.isnan(values).any() or cells.source.semicolons):
+        values = _local_numbers(cells, values)
+    cells.require(~np.isnan(values), f"a number{advice}")
+    cells.require(np.abs(values) <= LARGEST, f"a finite number no larger than {LARGEST:g}")
+    return values
+
+
+def _local_numbers(cells: Cells, plain: Floats) -> Floats:
+    all_plain = not np.isnan(plain).any()
+    if all_plain and not cells.any(rf"regexp_full_match({cells.text}, '-?[1-9]\d?\d?\.\d\d\d')"):
+        return plain
+    with_point = np.where(np.isnan(plain), _spelled_with(cells, ".", ","), plain)
+    with_comma = _spelled_with(cells, ",", ".")
+    fewer_gaps = min(with_point, with_comma, key=lambda values: np.isnan(values).sum())
+    differ = with_point != with_comma
+    if np.isnan(with_point + with_comma).any() or not differ.any():
+        return fewer_gaps
+    commas_elsewhere = cells.source.semicolons and cells.any(
+        f"list_bool_or([regexp_full_match(cell, '{_DECIMAL_COMMA}') FOR cell IN [*COLUMNS(*)]])"
+    )
+    if all_plain != commas_elsewhere:
+        return plain if all_plain else with_comma
+    row = int(np.argmax(differ))
+    cells.refuse(
+        row,
+        f"could be {with_point[row]:.15g} or {with_comma[row]:.15g}; write numbers with a decimal "
+        "point and nothing between thousands",
+    )
+
+
+def _spelled_with(cells: Cells, decimal: str, thousands: str) -> Floats:
+    marks = f"[{thousands}{_GROUP_SPACES}]"
+    whole = rf"(\d*|[1-9]\d?\d?({marks}\d\d\d)+)"
+    text = f"replace(lower({cells.text}), '\u2212', '-')"
+    return cells.floats(
+        rf"""CASE WHEN {text} IN ('true', 'false') THEN ({text} = 'true')::DOUBLE
+        WHEN regexp_full_match({text}, '[-+]?{whole}([{decimal}]\d*)?(e[-+]?\d+)?') THEN try_cast(
+            replace(regexp_replace({text}, '{marks}', '', 'g'), '{decimal}', '.') AS DOUBLE) END"""
+    )
+
+
+def feature_kind(parts: Sequence[Cells]) -> Literal["numbers", "categories", "numbers as text"]:
+    """Goes by most cells, so that one typo can't turn a column of numbers into categories."""
+    if any(cells.name in cells.source.categorical for cells in parts):
+        return "categories"
+    if any(cells.is_number for cells in parts):
+        return "numbers"
+    counts = np.sum([_count_kinds(cells) for cells in parts], axis=0)
+    total, numbers, gaps, digits_only, padded, declared_text = counts
+    if (padded and digits_only == total) or (numbers == total == declared_text > 0):
+        return "numbers as text"
+    return "numbers" if 2 * numbers > total - gaps or not total else "categories"
+
+
+def _count_kinds(cells: Cells) -> list[int]:
+    is_text = (
+        f"""starts_with({cells.column}::VARCHAR, '"')"""
+        if cells.type == "JSON"
+        else str(cells.source.typed)
+    )
+    plain = cells.plain_numbers if not cells.source.typed or cells.type == "JSON" else None
+    if plain is not None and np.isfinite(plain).all() and (plain % 1).any():
+        # Fractions are mostly distinct, so that grouping them would be slow.
+        size = len(plain)
+        return [size, size, 0, 0, 0, 0 if cells.any(f"NOT {is_text}") else size]
+    patterns = _NUMBER_LIKE, _GAP, r"\d+", r"0\d+"
+    conditions = ["true", *(f"regexp_full_match(text, '{each}')" for each in patterns), "is_text"]
+    sums = ", ".join(f"coalesce(sum(size) FILTER ({condition}), 0)" for condition in conditions)
+    [counts] = cells.source.database.run(
+        f"""SELECT {sums} FROM (
+            SELECT coalesce({cells.text}, '') AS text, {is_text} AS is_text, count(*) AS size
+            FROM {cells.table} GROUP BY {cells.column})"""
+    ).fetchall()
+    return list(counts)

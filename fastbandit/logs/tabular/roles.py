@@ -1,0 +1,128 @@
+"""Which column of a table holds what."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from fastbandit.logs.tabular.source import Source
+
+DETAILS = "fastbandit"  # a written log's column for whatever rows can't hold
+DETAILS_FORMAT = 1
+FEATURE_PREFIX = "x_"
+# Our own name, then the Open Bandit Dataset's.
+USUAL_NAMES = {
+    "arm": ("arm", "item_id"),
+    "reward": ("reward", "click"),
+    "propensity": ("propensity", "propensity_score"),
+    "candidates": ("candidates",),
+    "position": ("position",),
+    "time": ("timestamp",),
+    "decision": ("decision_id",),
+    "details": (DETAILS,),
+}
+REQUIRED = ("arm", "reward")
+
+
+def fold(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `read_log`."""
+
+    columns: Mapping[str, Any]
+    features: Any
+
+    def __post_init__(self) -> None:
+        for role, name in self.columns.items():
+            skipped = name is False and role not in REQUIRED
+            if not (name is None or skipped or isinstance(name, str)):
+                raise TypeError(f"{role} must be a column's name, got {name!r:.60}")
+        listed = self.features if isinstance(self.features, Iterable) else [self.features]
+        if self.features is not None and not all(isinstance(name, str) for name in listed):
+            raise TypeError(
+                f"features must be column names, patterns or a schema, got {self.features!r:.60}"
+            )
+
+    def wanted(self, role: str) -> Sequence[str]:
+        name = self.columns.get(role)
+        return USUAL_NAMES[role] if name is None else () if name is False else (name,)
+
+    def is_header(self, names: list[str]) -> bool:
+        present = set(map(fold, names))
+        return all(any(fold(name) in present for name in self.wanted(role)) for role in REQUIRED)
+
+
+class Roles:
+    """A request matched to one table's columns."""
+
+    def __init__(self, source: Source, request: Request) -> None:
+        self.source = source
+        self._by_fold: dict[str, list[str]] = {}
+        for name in source.names:
+            self._by_fold.setdefault(fold(name), []).append(name)
+        self.columns: dict[str, str] = {}
+        # Named columns come first, so that none of them also takes its usual role.
+        for role in sorted(USUAL_NAMES, key=lambda role: request.columns.get(role) is None):
+            self._assign(role, request)
+        self.unused = [n for n in source.names if n.strip() and n not in self.columns.values()]
+        self.features = self._usual_features() if request.features is None else {}
+        named = request.features or ()
+        for name in [named] if isinstance(named, str) else named:
+            self.features |= self._named_features(name, not isinstance(named, Mapping))
+
+    def _assign(self, role: str, request: Request) -> None:
+        given = request.columns.get(role)
+        for name in request.wanted(role):
+            column = self._find(name)
+            if column is not None and (given or column not in self.columns.values()):
+                self.columns[role] = column
+                return
+        if isinstance(given, str) and (role, given) != ("propensity", "uniform"):
+            raise self._lacks(f"no column {given!r} (given as {role})", "")
+        if role in REQUIRED:
+            raise self._lacks(f"no {role} column", f"; name it with the {role} option")
+
+    def _find(self, name: str) -> str | None:
+        alike = self._by_fold.get(fold(name), [])
+        matches = [column for column in alike if column == name] or alike
+        if len(matches) > 1:
+            raise ValueError(f"{self.source.label} has {len(matches)} columns named {name!r}")
+        return matches[0] if matches else None
+
+    def _lacks(self, what: str, advice: str) -> ValueError:
+        return ValueError(
+            f"{self.source.label} has {what}: its columns are {listing(self.source.names, 40)}"
+            + advice
+        )
+
+    def _usual_features(self) -> dict[str, str]:
+        if found := self._matching("user_feature_*"):
+            in_order = sorted(found, key=lambda name: (len(name), fold(name)))  # 2 before 10
+            return {fold(name): found[name] for name in in_order}
+        found = self._matching(FEATURE_PREFIX + "*")
+        return {name[len(FEATURE_PREFIX) :]: column for name, column in found.items()}
+
+    def _named_features(self, name: str, may_be_pattern: bool) -> dict[str, str]:
+        column = self._find(name) or self._find(FEATURE_PREFIX + name)
+        found = {name: column} if column else self._matching(name) if may_be_pattern else {}
+        if not found:
+            raise self._lacks(f"no column for the feature {name!r}", "")
+        return found
+
+    def _matching(self, pattern: str) -> dict[str, str]:
+        """Only among unused columns, so that `*` does not hand the reward to the policy."""
+        columns = [name for name in self.unused if fnmatchcase(fold(name), fold(pattern))]
+        return {name.strip(): self._find(name) or name for name in columns}
+
+
+def is_bare_array(names: Iterable[str]) -> bool:
+    listed = set(names)
+    return listed == set(map(str, range(len(listed))))
+
+
+def listing(names: Sequence[str], limit: int) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(f"{name!r:.60}" for name in names[:limit]) + more

@@ -1,0 +1,82 @@
+"""One file or frame of a log, with the columns that the log uses loaded."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from fastbandit.logs.tabular.cells import load_cells
+from fastbandit.logs.tabular.database import Database
+from fastbandit.logs.tabular.delimited import Delimited
+from fastbandit.logs.tabular.files import JSON_EXTENSIONS, decompress, extensions
+from fastbandit.logs.tabular.roles import DETAILS, DETAILS_FORMAT, Request, Roles, fold
+from fastbandit.logs.tabular.source import Source
+from fastbandit.logs.tabular.typed import Frame, JsonLines, Parquet
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".feather", ".arrow", ".pkl")
+
+
+class Sheet:
+    def __init__(self, database: Database, table: Any, request: Request) -> None:
+        source = _open(database, table, request)
+        roles = Roles(source, request)
+        self.label, self.unused = source.label, roles.unused
+        # The arm comes first: it is the column by which empty rows are noticed.
+        used = [roles.columns["arm"], *roles.columns.values(), *roles.features.values()]
+        cells = load_cells(source, list(dict.fromkeys(used)))
+        self.cells = {role: cells[name] for role, name in roles.columns.items()}
+        self.features = {feature: cells[name] for feature, name in roles.features.items()}
+        self.details = self._read_details() if "details" in self.cells else {}
+
+    def feature(self, name: str) -> Any:
+        """A feature's cells, by this sheet's spelling of its name or another's."""
+        if name in self.features:
+            return self.features[name]
+        return next(
+            (cells for own, cells in self.features.items() if fold(own) == fold(name)), None
+        )
+
+    def _read_details(self) -> dict[str, Any]:
+        cells, arm = self.cells.pop("details"), self.cells["arm"]
+        texts = [text for text in cells.distinct().levels if text]
+        if not texts:  # the first row was filtered away
+            return {}
+        try:
+            [text] = texts
+            stated = json.loads(text)
+            version = int(stated["format"])
+            details = {
+                "format": version,
+                "uniform": bool(stated.get("uniform")),
+                "arm_features": dict(stated.get("arm_features", ())),
+                "features": {
+                    name: float if levels is None else list(dict.fromkeys(levels))
+                    for name, levels in dict(stated.get("features", ())).items()
+                },
+            }
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise ValueError(
+                f"{self.label}: the {DETAILS!r} column is not as log.write left it; "
+                "remove it, or read joined files as a list"
+            ) from None
+        if version > DETAILS_FORMAT:
+            raise ValueError(f"{self.label} was written by a later fastbandit; upgrade to read it")
+        if stated.get("empty"):  # its one row is there to carry the details
+            cells.source.database.run(f"DELETE FROM {arm.table} WHERE {arm.raw} IS NULL")
+        return details
+
+
+def _open(database: Database, table: Any, request: Request) -> Source:
+    if not isinstance(table, Path):
+        return Frame(database, table)
+    extension, compression = extensions(table)
+    if extension in _OTHER_FORMATS:
+        raise ValueError(f"can't read {table}: save it as CSV, TSV, Parquet or JSON Lines")
+    path = table
+    if compression:
+        path = database.new_file()
+        decompress(table, path)
+    if extension in (".parquet", ".pq"):
+        return Parquet(database, str(table), path)
+    if extension in JSON_EXTENSIONS:
+        return JsonLines(database, str(table), path)
+    return Delimited(database, str(table), path, request.is_header)

@@ -1,0 +1,184 @@
+"""Saving a Log as a table that reads back as the same log."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+from fastbandit_kernels.codes import as_arms
+
+from fastbandit.columns import Coded
+from fastbandit.logs.log import Log
+from fastbandit.logs.tabular.database import Database, first_line, open_database, quoted
+from fastbandit.logs.tabular.files import LINE_LIMIT, MAX_LINE_BYTES, extensions
+from fastbandit.logs.tabular.ids import spell
+from fastbandit.logs.tabular.roles import (
+    DETAILS,
+    DETAILS_FORMAT,
+    FEATURE_PREFIX,
+    fold,
+    is_bare_array,
+)
+
+_FORMATS = {
+    ".csv": "FORMAT csv, HEADER",
+    ".tsv": "FORMAT csv, HEADER, DELIMITER '\t'",
+    ".jsonl": "FORMAT json",
+    ".parquet": "FORMAT parquet, COMPRESSION zstd",
+}
+_COMPRESSIONS = {"": "", ".gz": ", COMPRESSION gzip", ".zst": ", COMPRESSION zstd"}
+_NUMBER_BYTES = 32  # more than a double takes as text, with its punctuation
+
+
+def write_log(log: Log, path: str | os.PathLike[str]) -> None:
+    target = Path(path)
+    extension, compression = extensions(target)
+    if extension not in _FORMATS or (extension == ".parquet" and compression):
+        raise ValueError(
+            f"can't tell a format from the name {target.name!r}: end it with .parquet, or with "
+            ".csv, .tsv or .jsonl and maybe .gz or .zst"
+        )
+    columns = _columns(log)
+    if details := _details(log, columns):
+        # One cell, in the first row, even if the log has no rows.
+        is_later = np.arange(max(len(log), 1)) > 0
+        columns[DETAILS] = Coded([_json(details), None], is_later.astype(np.int32))
+
+    target = target.resolve()  # so that a link stays a link
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"can't write {path}: there is no folder {target.parent}")
+    with (
+        tempfile.TemporaryDirectory(prefix=".fastbandit-", dir=target.parent) as folder,
+        open_database() as database,
+    ):
+        draft = Path(folder, "draft")
+        query = _query(database, columns, extension, log)
+        options = _FORMATS[extension] + _COMPRESSIONS[compression]
+        try:
+            database.run(f"COPY ({query}) TO ? ({options})", str(draft))
+        except duckdb.IOException as error:
+            raise OSError(f"can't write {path}: {first_line(error)}") from None
+        if target.is_file():
+            shutil.copymode(target, draft)
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def _columns(log: Log) -> dict[str, Any]:
+    shown = _trimmed(log._offers.shown())
+    # A slice of a log may offer arms that it never shows.
+    lists_candidates = log._lists_candidates or len(log.arm_ids) > len(shown.levels)
+    decisions = log._columns.get("decision_ids")
+    columns = {
+        "timestamp": log.timestamps,
+        "decision_id": None if decisions is None else _trimmed(decisions),
+        "arm": shown,
+        "reward": log.rewards,
+        "propensity": log.propensities,
+        "position": log.positions,
+        "candidates": _trimmed(log._offers.candidates()) if lists_candidates else None,
+    }
+    for name, column in _features(log).items():
+        columns[FEATURE_PREFIX + name] = column
+    return {name: column for name, column in columns.items() if column is not None}
+
+
+def _features(log: Log) -> dict[str, Any]:
+    if not isinstance(log._contexts, dict):
+        return {str(at): column for at, column in enumerate(log._contexts.T)}
+    features, seen = {}, set()
+    for name, column in log._contexts.items():
+        is_clean = isinstance(name, str) and name.isprintable() and name == name.strip()
+        if not is_clean or fold(name) in seen:
+            raise ValueError(
+                f"no format can hold the feature name {name!r}: a name must be printable text "
+                "without spaces at its ends, and differ from the others by more than letter case"
+            )
+        seen.add(fold(name))
+        if isinstance(column, Coded):
+            if odd := [v for v in column.levels if isinstance(v, bool | float | np.bool_)]:
+                raise ValueError(f"no format can hold the category {odd[0]!r} of {name!r}")
+            column = Coded(as_arms(column.levels, name), column.codes)
+        features[name] = column
+    return features
+
+
+def _trimmed(column: Coded) -> Coded:
+    used = np.bincount(column.codes, minlength=len(column.levels)) > 0
+    levels = [column.levels[at] for at in np.flatnonzero(used).tolist()]
+    return Coded(levels, (np.cumsum(used, dtype=np.int32) - 1)[column.codes])
+
+
+def _details(log: Log, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """What the rows alone would not bring back; for many logs, nothing."""
+    features = {
+        name.removeprefix(FEATURE_PREFIX): getattr(column, "levels", None)
+        for name, column in columns.items()
+        if name.startswith(FEATURE_PREFIX)
+    }
+    has_categories = any(levels is not None for levels in features.values())
+    is_misleading = isinstance(log.features, dict) and is_bare_array(features)
+    stated = {
+        "empty": not len(log),
+        "uniform": log._uniform,
+        "features": features if has_categories or is_misleading else None,
+        "arm_features": [[arm, values.tolist()] for arm, values in log.arm_features.items()],
+    }
+    details = {key: value for key, value in stated.items() if value}
+    # In other people's files an empty id is a missing one.
+    has_empty_id = "" in chain(log.arm_ids, getattr(columns.get("decision_id"), "levels", ()))
+    return {"format": DETAILS_FORMAT, **details} if details or has_empty_id else {}
+
+
+def _query(database: Database, columns: Mapping[str, Any], extension: str, log: Log) -> str:
+    """The rows in order. Only each column's distinct values pass through Python."""
+    arrays = {"place": np.arange(max(len(log), 1))}
+    selected, joins, longest_line = [], [], 0
+    for at, (name, column) in enumerate(columns.items()):
+        values, value = column, f"v{at}"
+        longest_line += len(name.encode()) + _NUMBER_BYTES
+        if isinstance(column, Coded):
+            levels, kind = _levels(name, column, extension, log)
+            # Quoting can double a cell.
+            longest_line += 2 * max((len(_json(level).encode()) for level in levels), default=0)
+            table = database.store(
+                f"SELECT unnest(from_json(?, '[{_json(kind)}]')) AS level", _json(levels)
+            )
+            joins.append(f"LEFT JOIN {table} ON {table}.rowid = v{at}")
+            values, value = column.codes, f"{table}.level"
+        if not len(values):
+            values, value = np.full(1, -1, values.dtype), f"if(false, {value}, NULL)"
+        arrays[f"v{at}"] = np.ascontiguousarray(values)
+        selected.append(f"{value} AS {quoted(name)}")
+    if longest_line >= MAX_LINE_BYTES and extension != ".parquet":
+        raise ValueError(f"a line of this log could pass {LINE_LIMIT}; write it as .parquet")
+    database.connection.register("events", arrays)
+    return f"SELECT {', '.join(selected)} FROM events {' '.join(joins)} ORDER BY place"
+
+
+def _levels(name: str, column: Coded, extension: str, log: Log) -> tuple[list[Any], Any]:
+    """A column's distinct values as the format holds them, and their type in DuckDB."""
+    levels, is_list = list(column.levels), name == "candidates"
+    if name == DETAILS:
+        return levels, "VARCHAR"
+    if extension == ".jsonl":
+        return levels, "JSON"
+    ids = log.arm_ids if name in ("arm", "candidates") else levels
+    if extension == ".parquet":
+        if all(isinstance(value, str) for value in ids):
+            return levels, ["VARCHAR"] if is_list else "VARCHAR"
+        if all(isinstance(value, int) and value.bit_length() < 64 for value in ids):
+            return levels, ["BIGINT"] if is_list else "BIGINT"
+        return levels, "JSON"
+    return [_json(listed) for listed in levels] if is_list else spell(levels, ids), "VARCHAR"
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

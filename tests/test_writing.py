@@ -1,0 +1,148 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastbandit.columns import Coded
+from fastbandit.logs.log import Log
+from fastbandit.logs.tables import read_table
+
+FORMATS = ["csv", "tsv", "jsonl", "parquet"]
+FIXTURES = Path(__file__).parent / "fixtures" / "logs"
+AWKWARD = ["7", "007", "-1", "", " a", "=1+1", '"q"', "a,b", "a\r\nb", "é", "null", "[1]", "\0"]
+IDS = [
+    st.integers(-5, 5),
+    st.integers(-(2**70), 2**70),
+    st.sampled_from(["a", "b c", "7", "8", "1.5"]),
+    st.sampled_from(AWKWARD) | st.text(max_size=3) | st.integers(6, 8),
+]
+NUMBERS = st.floats(-1e30, 1e30)
+
+
+def contents(log):
+    """Everything that a log shows, with types and signs of zero."""
+    arrays = log.arms, log.rewards, log.contexts, log.propensities, log.timestamps, log.positions
+    return repr(
+        (
+            [None if array is None else array.tolist() for array in arrays],
+            (log.candidates, log.decision_ids, log.features, log._uniform),
+            {arm: values.tolist() for arm, values in log.arm_features.items()},
+        )
+    )
+
+
+def sample():
+    return Log(
+        ["7", 8, "=a,b"],
+        [1, 0, -0.1],
+        {"age": [30.5, 1 / 3, 0], "zip": ["10115", "007", "10115"]},
+        candidates=[["7", 8], [8, "7"], ["=a,b"]],
+        propensities="uniform",
+        timestamps=[1.7e9, 1.7e9, 1.7e9 + 0.1],
+        positions=[0, 1, 0],
+        arm_features={8: [0.5, 2]},
+        decision_ids=["d1", "d1", "d2"],
+    )
+
+
+@st.composite
+def logs(draw):
+    size = draw(st.integers(1, 4))
+
+    def column(values):
+        return st.lists(values, min_size=size, max_size=size)
+
+    ids = draw(st.sampled_from(IDS))
+    pools = draw(column(st.lists(ids, min_size=1, max_size=3, unique=True)))
+    categories = st.sampled_from(IDS).flatmap(lambda values: column(values)).map(coded)
+    names = st.sampled_from(["0", "1", "Age", "a b", "q\",'/~", "é*"])
+    log = Log(
+        [draw(st.sampled_from(pool)) for pool in pools],
+        draw(column(NUMBERS)),
+        draw(
+            st.none()
+            | column(st.tuples(NUMBERS, NUMBERS))
+            | st.dictionaries(names, column(NUMBERS) | categories, max_size=3)
+        ),
+        candidates=draw(st.sampled_from([None, pools])),
+        propensities=draw(st.sampled_from([None, "uniform"]) | column(st.floats(1e-9, 1))),
+        timestamps=draw(st.none() | column(NUMBERS)),
+        positions=draw(st.none() | column(st.integers(0, 9))),
+        arm_features=draw(st.dictionaries(ids, st.tuples(NUMBERS), max_size=2)),
+        decision_ids=draw(st.none() | column(ids)),
+    )
+    return log[draw(st.sampled_from([0, 0, 0, 1])) :]
+
+
+def coded(values):
+    levels = list(dict.fromkeys(values))
+    return Coded(levels, np.array([levels.index(value) for value in values], np.int32))
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@settings(derandomize=True, deadline=None, max_examples=20, database=None)
+@given(log=logs())
+def test_round_trip(tmp_path_factory, extension, log):
+    path = tmp_path_factory.mktemp("logs") / f"log.{extension}"
+    log.write(path)
+    assert contents(read_table([path])) == contents(log)
+
+
+@pytest.mark.parametrize("extension", [*FORMATS, "csv.gz", "JSONL.ZST"])
+@pytest.mark.parametrize("rows", [slice(None), slice(1), slice(0)])
+def test_slices_keep_their_schema(tmp_path, extension, rows):
+    sample()[rows].write(tmp_path / f"log.{extension}")
+    assert contents(read_table([tmp_path / f"log.{extension}"])) == contents(sample()[rows])
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_files_of_format_1_stay_readable(extension):
+    assert contents(read_table([FIXTURES / f"format1.{extension}"])) == contents(sample())
+
+
+def test_written_files_join_into_one_log(tmp_path):
+    paths = [tmp_path / name for name in ("a.csv", "b.jsonl", "c.parquet")]
+    for path, rows in zip(paths, (slice(0), slice(1), slice(1, 3)), strict=True):
+        sample()[rows].write(path)
+    assert contents(read_table(paths)) == contents(sample())
+
+
+def test_a_plain_log_is_a_plain_table(tmp_path):
+    Log(["a", "b"], [1, 0], [[0.1], [2]]).write(tmp_path / "log.csv")
+    assert (tmp_path / "log.csv").read_text() == "arm,reward,x_0\na,1.0,0.1\nb,0.0,2.0\n"
+
+
+def test_no_text_is_a_formula(tmp_path):
+    texts = ["=1+1", "+a", "-a", "@a", "\t=a"]
+    log = Log(texts, [0] * 5, {"=f": texts}, candidates=[texts] * 5, decision_ids=texts)
+    log.write(tmp_path / "log.csv")
+    with (tmp_path / "log.csv").open(newline="") as file:
+        assert not {cell[:1] for row in csv.reader(file) for cell in row} & set("=+-@\t")
+    assert contents(read_table([tmp_path / "log.csv"])) == contents(log)
+
+
+@pytest.mark.parametrize(
+    ("log", "name", "message"),
+    [
+        (sample(), "log.xlsx", "end it with .parquet"),
+        (sample(), "log.parquet.gz", "end it with .parquet"),
+        (Log([1], [1], {"a": [1], "A": [1]}), "log.csv", "feature name 'A'"),
+        (Log(["\ud800"], [1]), "log.csv", "surrogates"),
+        (Log(["a" * 2**23], [1]), "log.csv", "write it as .parquet"),
+    ],
+)
+def test_a_refusal_leaves_the_old_file(tmp_path, log, name, message):
+    (tmp_path / name).write_text("old")
+    with pytest.raises(ValueError, match=message):
+        log.write(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_later_format_is_refused(tmp_path):
+    text = (FIXTURES / "format1.csv").read_text().replace('format"":1', 'format"":2')
+    (tmp_path / "log.csv").write_text(text)
+    with pytest.raises(ValueError, match="later fastbandit"):
+        read_table([tmp_path / "log.csv"])
