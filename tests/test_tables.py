@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fastbandit.logs.tables import read_table
+import fastbandit as fb
 
 
 @pytest.fixture
 def read(tmp_path):
     def read_text(text, name="log.csv", **options):
         (tmp_path / name).write_bytes(text.encode())
-        return read_table([tmp_path / name], **options)
+        return fb.read_log(tmp_path / name, **options)
 
     return read_text
 
@@ -44,11 +45,11 @@ def test_open_bandit_dataset(name, clicks):
     if "FASTBANDIT_TEST_DATA" not in os.environ:
         pytest.skip("FASTBANDIT_TEST_DATA is not set")
     path = Path(os.environ["FASTBANDIT_TEST_DATA"], "obd", f"{name}.csv.gz")
-    log, frame = read_table([path]), pd.read_csv(path)
+    log, frame = fb.read_log(path), pd.read_csv(path)
     assert (len(log), log.rewards.sum(), log.arm_ids) == (10_000, clicks, list(range(80)))
     assert log.propensities.tolist() == pytest.approx(frame.propensity_score.tolist())
     assert log.features == {n: sorted(set(frame[n])) for n in frame if n.startswith("user_f")}
-    assert np.array_equal(read_table(frame).contexts, log.contexts)
+    assert np.array_equal(fb.read_log(frame).contexts, log.contexts)
 
 
 def test_options_ignore_case_and_spaces_and_stay_text(read):
@@ -203,13 +204,13 @@ def test_files_are_matched_by_name_and_typed_together(tmp_path):
     paths[0].write_text("arm,reward,x_os,timestamp\n7,1,10,01/02/1970\n")
     paths[1].write_text("timestamp\tX_OS\tReward\tarm\n" + "13/01/1970\tios\t0\t08\n" * 2)
     pl.DataFrame({"arm": "7", "reward": 0.5, "x_os": "web", "timestamp": 5}).write_parquet(paths[2])
-    log = read_table(paths)
+    log = fb.read_log(paths)
     assert log.arms.tolist() == ["7", "08", "08", "7"]
     assert log.features == {"os": ["10", "ios", "web"]}
     assert log.timestamps.tolist() == [31 * 86400, 12 * 86400, 12 * 86400, 5]
     paths[1].write_text("arm\treward\ttimestamp\n7\t1\t0\n")
     with pytest.raises(ValueError, match=r"b.tsv lacks the column 'x_os' of .*a.csv"):
-        read_table(paths)
+        fb.read_log(paths)
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -222,13 +223,13 @@ def test_frames(make):
         "x_age": [30, 41],
         "x_os": ["web", "ios"],
     }
-    log = read_table(make(columns))
+    log = fb.read_log(make(columns))
     assert (log.arms.tolist(), log.candidates) == (["7", "8"], [["7", "8"], ["8"]])
     assert (log.rewards.tolist(), log.timestamps.tolist()) == ([1, 0], [1.5, 2])
     assert log.contexts.tolist() == [[30, 0, 1], [41, 1, 0]]
     for name in columns:
         with pytest.raises(ValueError, match=rf"row 1 .*column '{name}': the cell is empty"):
-            read_table(make(columns | {name: [np.array(columns[name], object)[0], None]}))
+            fb.read_log(make(columns | {name: [np.array(columns[name], object)[0], None]}))
 
 
 def test_pandas_types_survive():
@@ -238,16 +239,22 @@ def test_pandas_types_survive():
             "reward": pd.array([1, 0, 1], "int64[pyarrow]"),
             "timestamp": pd.to_datetime([0, 1, 2], unit="s", utc=True).tz_convert("Asia/Tokyo"),
             "x_tier": pd.Categorical([2, 1, 2]),
+            "x_price": [Decimal("1.5"), Decimal(2), Decimal(3)],
         },
         index=[5, 5, 3],
     )
-    log = read_table(frame)
+    log = fb.read_log(frame)
     assert (log.arms.tolist(), log.rewards.tolist()) == ([2**64 + 1, "a", 7], [1, 0, 1])
-    assert (log.timestamps.tolist(), log.features) == ([0, 1, 2], {"tier": [1, 2]})
+    assert (log.timestamps.tolist(), log.features) == ([0, 1, 2], {"tier": [1, 2], "price": float})
     with pytest.raises(ValueError, match=r"'1.5' is not an id"):
-        read_table(frame.assign(arm=[1.0, 1.5, 2.0]))
+        fb.read_log(frame.assign(arm=[1.0, 1.5, 2.0]))
     with pytest.raises(TypeError, match="expected paths or a data frame, got dict"):
-        read_table({"arm": [1]})
+        fb.read_log({"arm": [1]})
+
+
+def test_nested_values_are_refused():
+    with pytest.raises(ValueError, match="column 'x_user': can't use values of STRUCT"):
+        fb.read_log(pl.DataFrame({"arm": [1], "reward": [1], "x_user": [{"age": 30}]}))
 
 
 def test_frames_need_no_pyarrow():
@@ -259,9 +266,9 @@ class Hidden:
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Hidden())
 import pandas, polars
-from fastbandit.logs.tables import read_table
+import fastbandit as fb
 for library in pandas, polars:
     frame = library.DataFrame({"arm": ["a"], "reward": [1], "candidates": [["a", "b"]]})
-    assert read_table(frame).candidates == [["a", "b"]]
+    assert fb.read_log(frame).candidates == [["a", "b"]]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,12 +1,16 @@
 """Files as people save them, and damaged ones."""
 
 import gzip
+import signal
+import threading
+import time
 from datetime import UTC, datetime
 
 import pytest
-import zstandard
 
-from fastbandit.logs.tables import read_table
+import fastbandit as fb
+from fastbandit.logs.files import zstd
+from fastbandit.logs.tabular.database import open_database
 from fastbandit.logs.tabular.files import MAX_LINE_BYTES
 
 CLEAN = "arm,reward,x_age\na,1,30.5\nb,0,1250\n"
@@ -19,7 +23,7 @@ def read(tmp_path):
         path = tmp_path / name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table([path])
+        return fb.read_log(path)
 
     return read_content
 
@@ -56,7 +60,7 @@ def test_variants_read_like_the_clean_file(read, text):
     ("name", "content"),
     [
         ("LOG.CSV.GZ", gzip.compress(CLEAN[:9].encode()) + gzip.compress(CLEAN[9:].encode())),
-        ("log.txt.zst", b"".join(zstandard.compress(t.encode()) for t in (CLEAN[:9], CLEAN[9:]))),
+        ("log.txt.zst", b"".join(zstd.compress(t.encode()) for t in (CLEAN[:9], CLEAN[9:]))),
         ("arm=z/it's é.csv", CLEAN),
         ("log.jsonl", JSON),
         ("log.ndjson", "\ufeff" + JSON.replace("\n", "\r")),
@@ -117,8 +121,8 @@ def test_bad_json_gives_its_line_and_cause(read, line, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("log.csv.gz", gzip.compress(CLEAN.encode())[:-4], "cut off"),
-        ("log.csv.zst", zstandard.compress(CLEAN.encode())[:-1], "cut off"),
+        ("log.csv.gz", gzip.compress(CLEAN.encode())[:-4], "cut short"),
+        ("log.csv.zst", zstd.compress(CLEAN.encode())[:-1], "cut short"),
         ("log.csv.gz", CLEAN, "damaged"),
         ("log.parquet", CLEAN, "can't read"),
         ("log.xlsx", "PK", "save it as CSV"),
@@ -128,6 +132,18 @@ def test_bad_json_gives_its_line_and_cause(read, line, message):
 def test_unreadable_files(read, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(content, name)
+
+
+def test_ctrl_c_stops_a_query():
+    def count_for_minutes():
+        with open_database() as database:
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            database.run("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
+
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        count_for_minutes()
+    assert time.monotonic() - start < 3
 
 
 def test_line_limit(read):

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import fastbandit as fb
 from fastbandit.columns import Coded
-from fastbandit.logs.log import Log
-from fastbandit.logs.tables import read_table
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 FIXTURES = Path(__file__).parent / "fixtures" / "logs"
@@ -35,7 +34,7 @@ def contents(log):
 
 
 def sample():
-    return Log(
+    return fb.Log(
         ["7", 8, "=a,b"],
         [1, 0, -0.1],
         {"age": [30.5, 1 / 3, 0], "zip": ["10115", "007", "10115"]},
@@ -59,7 +58,7 @@ def logs(draw):
     pools = draw(column(st.lists(ids, min_size=1, max_size=3, unique=True)))
     categories = st.sampled_from(IDS).flatmap(lambda values: column(values)).map(coded)
     names = st.sampled_from(["0", "1", "Age", "a b", "q\",'/~", "é*"])
-    log = Log(
+    log = fb.Log(
         [draw(st.sampled_from(pool)) for pool in pools],
         draw(column(NUMBERS)),
         draw(
@@ -88,40 +87,40 @@ def coded(values):
 def test_round_trip(tmp_path_factory, extension, log):
     path = tmp_path_factory.mktemp("logs") / f"log.{extension}"
     log.write(path)
-    assert contents(read_table([path])) == contents(log)
+    assert contents(fb.read_log(path)) == contents(log)
 
 
 @pytest.mark.parametrize("extension", [*FORMATS, "csv.gz", "JSONL.ZST"])
 @pytest.mark.parametrize("rows", [slice(None), slice(1), slice(0)])
 def test_slices_keep_their_schema(tmp_path, extension, rows):
     sample()[rows].write(tmp_path / f"log.{extension}")
-    assert contents(read_table([tmp_path / f"log.{extension}"])) == contents(sample()[rows])
+    assert contents(fb.read_log(tmp_path / f"log.{extension}")) == contents(sample()[rows])
 
 
 @pytest.mark.parametrize("extension", FORMATS)
 def test_files_of_format_1_stay_readable(extension):
-    assert contents(read_table([FIXTURES / f"format1.{extension}"])) == contents(sample())
+    assert contents(fb.read_log(FIXTURES / f"format1.{extension}")) == contents(sample())
 
 
 def test_written_files_join_into_one_log(tmp_path):
     paths = [tmp_path / name for name in ("a.csv", "b.jsonl", "c.parquet")]
     for path, rows in zip(paths, (slice(0), slice(1), slice(1, 3)), strict=True):
         sample()[rows].write(path)
-    assert contents(read_table(paths)) == contents(sample())
+    assert contents(fb.read_log(paths)) == contents(sample())
 
 
 def test_a_plain_log_is_a_plain_table(tmp_path):
-    Log(["a", "b"], [1, 0], [[0.1], [2]]).write(tmp_path / "log.csv")
+    fb.Log(["a", "b"], [1, 0], [[0.1], [2]]).write(tmp_path / "log.csv")
     assert (tmp_path / "log.csv").read_text() == "arm,reward,x_0\na,1.0,0.1\nb,0.0,2.0\n"
 
 
 def test_no_text_is_a_formula(tmp_path):
     texts = ["=1+1", "+a", "-a", "@a", "\t=a"]
-    log = Log(texts, [0] * 5, {"=f": texts}, candidates=[texts] * 5, decision_ids=texts)
+    log = fb.Log(texts, [0] * 5, {"=f": texts}, candidates=[texts] * 5, decision_ids=texts)
     log.write(tmp_path / "log.csv")
     with (tmp_path / "log.csv").open(newline="") as file:
         assert not {cell[:1] for row in csv.reader(file) for cell in row} & set("=+-@\t")
-    assert contents(read_table([tmp_path / "log.csv"])) == contents(log)
+    assert contents(fb.read_log(tmp_path / "log.csv")) == contents(log)
 
 
 @pytest.mark.parametrize(
@@ -129,9 +128,9 @@ def test_no_text_is_a_formula(tmp_path):
     [
         (sample(), "log.xlsx", "end it with .parquet"),
         (sample(), "log.parquet.gz", "end it with .parquet"),
-        (Log([1], [1], {"a": [1], "A": [1]}), "log.csv", "feature name 'A'"),
-        (Log(["\ud800"], [1]), "log.csv", "surrogates"),
-        (Log(["a" * 2**23], [1]), "log.csv", "write it as .parquet"),
+        (fb.Log([1], [1], {"a": [1], "A": [1]}), "log.csv", "feature name 'A'"),
+        (fb.Log(["\ud800"], [1]), "log.csv", "surrogates"),
+        (fb.Log(["a" * 2**23], [1]), "log.csv", "write it as .parquet"),
     ],
 )
 def test_a_refusal_leaves_the_old_file(tmp_path, log, name, message):
@@ -145,4 +144,4 @@ def test_a_later_format_is_refused(tmp_path):
     text = (FIXTURES / "format1.csv").read_text().replace('format"":1', 'format"":2')
     (tmp_path / "log.csv").write_text(text)
     with pytest.raises(ValueError, match="later fastbandit"):
-        read_table([tmp_path / "log.csv"])
+        fb.read_log(tmp_path / "log.csv")

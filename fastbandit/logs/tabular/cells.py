@@ -103,6 +103,9 @@ def load_cells(source: Source, names: Sequence[str]) -> dict[str, Cells]:
     with source.refusals():
         table = source.load(names)
     described = source.database.run(f"DESCRIBE {table}").fetchall()
+    for name, (_, kind, *_) in zip(names, described, strict=True):
+        if kind.startswith(("STRUCT", "MAP", "UNION")) or kind.endswith(("][]", "ZONE[]")):
+            raise ValueError(f"{source.label}, column {name!r}: can't use values of {kind:.60}")
     return {
         name: Cells(source, name, table, column, kind)
         for name, (column, kind, *_) in zip(names, described, strict=True)

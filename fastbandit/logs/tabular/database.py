@@ -63,11 +63,11 @@ def open_database() -> Iterator[Database]:
 
 def was_interrupted(error: Exception) -> bool:
     """DuckDB reports Ctrl-C as an ordinary error."""
-    return isinstance(error.__cause__, KeyboardInterrupt) or "KeyboardInterrupt" in str(error)
+    return str(error) == "Query interrupted" or "KeyboardInterrupt: " in str(error)
 
 
 def first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0][:300]
+    return "".join(filter(str.isprintable, str(error).partition("\n")[0][:300]))
 
 
 def quoted(name: str) -> str:

@@ -22,6 +22,8 @@ _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,;\s]+)""")
 class Bare(str):
     """Text that has not said whether it is an int or a str."""
 
+    __slots__ = ()
+
 
 def spell(values: Sequence[Arm], among: Iterable[Arm]) -> list[str]:
     """Cells that read back as these values: plain where possible, else all as JSON."""
@@ -96,14 +98,16 @@ def _split(text: str, separator: str | None) -> Any:
 
 def id_typer(values: Iterable[Any]) -> Callable[[Any], Arm]:
     """Gives Bare ids their type, by all the ids that they stand among."""
-    bare: set[str] = set()
-    typed: set[Arm] = set()
-    for value in values:
-        (bare if type(value) is Bare else typed).add(value)
-    whole = all(map(_INTEGER.fullmatch, bare)) and not any(isinstance(v, str) for v in typed)
-    known = by_text(typed)
-    meanings = {text: known.get(text, int(text) if whole else str(text)) for text in bare}
-    return lambda value: meanings[value] if type(value) is Bare else value
+    listed = list(values)
+    typed = {value for value in listed if type(value) is not Bare}
+    whole = not any(isinstance(value, str) for value in typed) and all(
+        _INTEGER.fullmatch(value) for value in listed if type(value) is Bare
+    )
+    plain: Callable[[Any], Arm] = int if whole else str
+    if not typed:
+        return plain
+    known = by_text(typed) if any(type(value) is Bare for value in listed) else {}
+    return lambda value: known.get(value, plain(value)) if type(value) is Bare else value
 
 
 def by_text(values: Iterable[Arm]) -> dict[str, Arm]:

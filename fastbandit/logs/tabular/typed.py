@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -164,4 +165,6 @@ def _from_pandas(column: Any) -> tuple[Any, str]:
 def _plain_value(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.number | np.bool_):
         return value.tolist()
+    if isinstance(value, Decimal):  # as database drivers return numbers
+        return int(value) if value.is_finite() and value == int(value) else float(value)
     return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
