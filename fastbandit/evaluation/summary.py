@@ -57,7 +57,7 @@ def summarise(
         if baseline.value:
             lift = (value - baseline.value) / abs(baseline.value)
             lift_range = lift_interval(estimate, baseline, level) if estimate else UNBOUNDED
-        survived = round(float(np.mean([run.survived for run in runs])))
+        survived = tally.events - round(float(np.mean([run.rejected for run in runs])))
         estimates[name], doubts[name] = estimate, doubt
         results[name] = Result(
             value=value,

@@ -3,6 +3,10 @@ from fastbandit_kernels.estimator cimport Estimator
 from fastbandit_kernels.records cimport Query
 
 
+cdef enum:
+    ELSEWHERE = -2
+
+
 cdef class Agent:
     cdef readonly Estimator estimator
     cdef public double epsilon
@@ -13,7 +17,7 @@ cdef class Agent:
     cdef bint rules_out(self, Query* query, Stream stream, int place) noexcept nogil
     cdef int draw_chances(self, Query* query, double* chances) except -1
     cdef double bonus(self, double spread) noexcept nogil
-    cdef int foresight(self, const Query* query, bint learning) noexcept nogil
+    cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil
 
     cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil

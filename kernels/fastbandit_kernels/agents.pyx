@@ -31,27 +31,28 @@ cdef class Agent:
     cdef double bonus(self, double spread) noexcept nogil:
         return 0
 
-    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
-        return 0
-
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
-        pass
+        """An optional shortcut for batches; see Estimator.foresee."""
+
+    cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil:
+        """An optional shortcut for replay; see Estimator.sift."""
+        return -1
 
     @cython.final
     cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil:
         """The chosen place, for query.context.
 
-        `foreseen` is what `foresee` gave, or -1. Replay passes the `logged` place, and may get -1
-        for "some other"; other callers pass -1.
+        `foreseen` is what the agent's own rule gives, or -1 if not yet known. Replay passes the
+        `logged` place, and may get ELSEWHERE for "some other"; other callers pass -1.
         """
         if self.epsilon and next_unit(&stream) < self.epsilon:
             return next_below(&stream, query.count)
-        if foreseen >= 0:
+        if foreseen != -1:
             return foreseen
         if self.estimator.table.features:
             self.estimator.read(query)
         if logged >= 0 and self.rules_out(query, stream, logged):
-            return -1
+            return ELSEWHERE
         if not query.weighed:
             self.weigh(query)
             query.weighed = not self.estimator.table.features
@@ -80,14 +81,23 @@ cdef class Optimist(Agent):
     cdef void weigh(self, Query* query) noexcept nogil:
         cdef double top = -INFINITY
         cdef int* leaders = query.leaders
-        cdef int i, place, tied = 0
+        cdef int i, first = 0, tied = 0
         self.estimator.contend(query, self.alpha)
         for i in range(query.leader_count):
             top = max(query.score[leaders[i]], top)
-        for i in range(query.leader_count):
-            leaders[tied] = place = leaders[i]
-            tied += query.score[place] == top
-        query.leader_count = 1 if self.first_tie or not tied else tied
+        for i in reversed(range(query.leader_count)):
+            first = i if query.score[leaders[i]] == top else first
+            tied += query.score[leaders[i]] == top
+        leaders[0] = leaders[first]
+        if tied <= 1 or self.first_tie:
+            query.leader_count = 1
+            return
+        tied = 1
+        for i in range(first + 1, query.leader_count):
+            if query.score[leaders[i]] == top:
+                leaders[tied] = leaders[i]
+                tied += 1
+        query.leader_count = tied
 
     cdef int draw(self, Query* query, Stream stream) noexcept nogil:
         if query.leader_count == 1:
@@ -108,8 +118,8 @@ cdef class Optimist(Agent):
     cdef double bonus(self, double spread) noexcept nogil:
         return self.alpha * spread if self.alpha else 0
 
-    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
-        return self.estimator.foresight(query, learning)
+    cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil:
+        return self.estimator.sift(query, self.alpha, rows, logged)
 
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
         self.estimator.foresee(query, self.alpha, rows, places)
@@ -164,10 +174,10 @@ cdef class Sampler(Agent):
 
     cdef bint rules_out(self, Query* query, Stream stream, int logged) noexcept nogil:
         cdef double own = self.estimator.sample(query, logged, substream(stream, logged))
-        cdef int _, place = query.rival
+        cdef int _, place = query.rivals[0]
         for _ in range(query.count):
             if self.estimator.sample(query, place, substream(stream, place)) > own:
-                query.rival = place
+                query.rivals[0] = place
                 return True
             place = place + 1 if place + 1 < query.count else 0
         return False

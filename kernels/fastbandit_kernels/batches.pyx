@@ -61,18 +61,17 @@ cdef object choose_rows(
 
 cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nogil:
     cdef Py_ssize_t features = agent.estimator.table.features, start = 0, stop, row
-    cdef int pool = -1, block
+    cdef int pool = -1
     cdef double spent = 0
     while start < job.rows:
         if job.which[start] != pool:
             pool = job.which[start]
             offer(query, <int*>job.pools[2 * pool], job.pools[2 * pool + 1])
-        block = agent.foresight(query, False)
         stop = start
-        while stop < min(start + (block or BLOCK), job.rows) and job.which[stop] == pool:
+        while stop < min(start + BLOCK, job.rows) and job.which[stop] == pool:
             job.places[stop] = -1
             stop += 1
-        if block and stop - start >= 4:
+        if stop - start >= 4:
             query.context = job.contexts + start * features
             agent.foresee(query, stop - start, job.places + start)
         for row in range(start, stop):

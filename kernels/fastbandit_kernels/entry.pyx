@@ -189,7 +189,8 @@ cdef class Entry:
         cdef const double* reward = doubles(rewards, len(which))
         cdef Py_ssize_t row
         for row in range(len(which)):
-            self.check_reward(reward[row])
+            if not self.estimator.lowest_reward <= reward[row] <= self.estimator.highest_reward:
+                self.check_reward(reward[row])
         self.gate.enter(True, lengthy)
         try:
             learn_rows(self.roster, work, arms, which, rewards, contexts, weights, lengthy)

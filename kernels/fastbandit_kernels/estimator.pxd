@@ -26,7 +26,7 @@ cdef class Estimator:
     cdef void estimate(self, Query* query) noexcept nogil
     cdef void contend(self, Query* query, double alpha) noexcept nogil
     cdef bint is_beaten(self, Query* query, double alpha, int place) noexcept nogil
-    cdef int foresight(self, const Query* query, bint learning) noexcept nogil
+    cdef int sift(self, Query* query, double alpha, int rows, const int* logged) noexcept nogil
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil
     cdef double sample(self, const Query* query, int place, Stream stream) noexcept nogil
     cdef int sample_chances(self, Query* query, double* chances) except -1

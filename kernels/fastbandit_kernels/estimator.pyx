@@ -116,12 +116,13 @@ cdef class Estimator:
         """An optional shortcut: True only if another candidate scores above this one."""
         return False
 
-    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
-        """How many rows `foresee` should get at a time, or 0 where it would not pay."""
-        return 0
+    cdef int sift(self, Query* query, double alpha, int rows, const int* logged) noexcept nogil:
+        """An optional shortcut: how many rows, from query.context on, surely go to another arm
+        than the logged one. -1 if it has no such shortcut."""
+        return -1
 
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil:
-        """The clear winner, or -1, for each of the rows that start at query.context."""
+        """An optional shortcut: fills in clear winners for up to BLOCK rows from query.context."""
 
     cdef double sample(self, const Query* query, int place, Stream stream) noexcept nogil:
         """A draw from one candidate's posterior, on any rising scale."""

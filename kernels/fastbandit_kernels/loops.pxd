@@ -18,12 +18,12 @@ cdef enum:
 
 
 cdef struct Loops:
-    int lanes
     void (*read)(const Table*, Query*) noexcept nogil
     void (*estimate)(const Table*, Query*) noexcept nogil
     void (*contend)(const Table*, Query*, double) noexcept nogil
     bint (*is_beaten)(const Table*, Query*, double, int) noexcept nogil
     void (*foresee)(const Table*, Query*, double, int, int*) noexcept nogil
+    int (*sift)(const Table*, Query*, double, int, const int*) noexcept nogil
     void (*learn)(const Table*, Query*, int, double, double) noexcept nogil
     bint (*absorb)(const Table*, int, const Batch*, const int*, Py_ssize_t) noexcept nogil
     void (*tighten)(const Table*, int) noexcept nogil

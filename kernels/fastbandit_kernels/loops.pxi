@@ -9,13 +9,15 @@ from libc.string cimport memcpy, memset
 from fastbandit_kernels.loops cimport (
     BLOCK, NARROW, REACH, UNDECIDED, UPDATES, Loops, entry_at, panel_start
 )
-from fastbandit_kernels.records cimport Batch, Query, Table, head_of
+from fastbandit_kernels.records cimport RIVALS, Batch, Query, Table, head_of, promote
 
 cdef extern from * nogil:
     """
     typedef double lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
     typedef long long lane_bits __attribute__((vector_size(8 * LANES)));
     static const lanes ZERO = {0};
+    #define lane_of(vector, lane) (vector)[lane]
+    #define set_lane(vector, lane, value) (vector)[lane] = (value)
     #define if_above(a, b, yes, no) \
         ((lanes)((((a) > (b)) & (lane_bits)(yes)) | (~((a) > (b)) & (lane_bits)(no))))
     """
@@ -24,6 +26,9 @@ cdef extern from * nogil:
     enum: LANES
     enum: PER_LINE "(8 / LANES)"  # vectors in a cache line
     const lanes ZERO
+    double lane_of(lanes vector, int lane)
+    void set_lane(lanes vector, int lane, double value)
+    int lowest_bit "__builtin_ctz"(unsigned int)
     lanes if_above(lanes a, lanes b, lanes yes, lanes no)
     void prefetch "__builtin_prefetch"(const void*)
 
@@ -40,6 +45,28 @@ cdef inline double across(lanes vector) noexcept nogil:
     if LANES == 4:
         return (v[0] + v[2]) + (v[1] + v[3])
     return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]))
+
+
+cdef inline lanes strided(const double* start, Py_ssize_t step) noexcept nogil:
+    cdef lanes vector = ZERO
+    cdef int lane
+    for lane in range(LANES):
+        set_lane(vector, lane, start[lane * step])
+    return vector
+
+
+cdef inline lanes magnitudes(lanes vector) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        (<double*>&vector)[lane] = fabs((<double*>&vector)[lane])
+    return vector
+
+
+cdef inline lanes roots(lanes vector) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        (<double*>&vector)[lane] = sqrt((<double*>&vector)[lane])
+    return vector
 
 
 cdef inline void tile(
@@ -72,23 +99,26 @@ cdef enum Job:
     CONTEND
     IS_BEATEN
     FORESEE
+    SIFT
 
 
-cdef inline bint run(
+cdef inline int run(
     Job job, int narrow, const Table* table, Query* query, double alpha, int number, int* places
 ) noexcept nogil:
     if job == IS_BEATEN:
         return is_beaten(narrow, table, query, alpha, number)
+    if job == SIFT:
+        return sift(narrow, table, query, alpha, number, places) if 0 < narrow <= 12 else -1
     if job == CONTEND:
         contend(narrow, table, query, alpha)
-    elif narrow:
+    elif 0 < narrow <= 8:
         foresee_narrow(narrow, table, query, alpha, number, places)
     else:
         foresee_wide(table, query, alpha, number, places)
-    return True
+    return 0
 
 
-cdef inline bint unrolled(
+cdef inline int unrolled(
     Job job, const Table* table, Query* query, double alpha, int number, int* places
 ) noexcept nogil:
     """Hands the width over as a constant. Small models spend most of their time on loop control."""
@@ -142,8 +172,14 @@ cdef void foresee_any(
     unrolled(FORESEE, table, query, alpha, rows, places)
 
 
+cdef int sift_any(
+    const Table* table, Query* query, double alpha, int rows, const int* logged
+) noexcept nogil:
+    return unrolled(SIFT, table, query, alpha, rows, <int*>logged)
+
+
 cdef Loops loops = Loops(
-    lanes=LANES, read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
-    foresee=foresee_any, learn=learn, absorb=absorb, tighten=tighten,
+    read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
+    foresee=foresee_any, sift=sift_any, learn=learn, absorb=absorb, tighten=tighten,
 )
 LOOPS = PyCapsule_New(&loops, "loops", NULL)

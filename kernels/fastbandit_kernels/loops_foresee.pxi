@@ -1,9 +1,39 @@
 # Winners for a block of contexts at once. These loops round differently from the one-context
 # ones, so they leave close races UNDECIDED, and a batch gives exactly what single calls would.
 
+cdef double[8] POWERS = [1, 2, 4, 8, 16, 32, 64, 128]  # a bit for each lane
+
 
 cdef inline int clear_winner(double top, double second, double place) noexcept nogil:
-    return <int>place if top - second > 1e-9 * fabs(top) else UNDECIDED
+    return <int>place if just_under(top) > second else UNDECIDED
+
+
+cdef inline void load_lanes(
+    int width, const Table* table, const double* contexts, lanes* x
+) noexcept nogil:
+    """Turns LANES contexts on their side, one to a lane."""
+    cdef int i, first = width - table.features
+    x[0] = ZERO + 1.0 if first else strided(contexts, table.features)
+    for i in range(1, width):
+        x[i] = strided(contexts + i - first, table.features)
+
+
+cdef inline void score_lanes(
+    int width, const Table* table, const lanes* x, int slot, lanes* mean, lanes* variance
+) noexcept nogil:
+    cdef int i, j, padded = (width + 7) // 8 * 8
+    cdef const double* theta = table.heads + slot * <Py_ssize_t>(padded + 8)
+    cdef const double* body = table.bodies[slot]
+    cdef lanes f[NARROW]
+    cdef lanes means = x[0] * theta[0], variances = x[0] * x[0] * body[0]
+    for j in range(1, width):
+        f[j] = x[j] + x[0] * body[padded + entry_at(0, j)]
+    for i in range(1, width):
+        means += x[i] * theta[i]
+        variances += f[i] * f[i] * body[i]
+        for j in range(i + 1, width):
+            f[j] += x[i] * body[padded + entry_at(i, j)]
+    mean[0], variance[0] = means, variances
 
 
 cdef inline void foresee_narrow(
@@ -11,44 +41,73 @@ cdef inline void foresee_narrow(
 ) noexcept nogil:
     """Each lane takes one context, and every arm is scored."""
     cdef lanes x[NARROW]
-    cdef lanes f, mean, variance, score, top, second, leader, number
-    cdef const double* context
-    cdef const double* theta
-    cdef const double* body
-    cdef int block, start, lane, place, i, j
-    cdef int first = width - table.features, padded = (width + 7) // 8 * 8
-    for block in range((rows + LANES - 1) // LANES):
-        start = block * LANES
-        for lane in range(LANES):
-            context = query.context + min(start + lane, rows - 1) * table.features - first
-            (<double*>&x[0])[lane] = 1 if first else context[0]
-            for i in range(1, width):
-                (<double*>&x[i])[lane] = context[i]
+    cdef lanes means[32]
+    cdef lanes variances[32]
+    cdef lanes score, lower, top, second, leader, number
+    cdef int block, group, lane, i
+    for block in range(rows // LANES):
+        load_lanes(width, table, query.context + block * LANES * table.features, x)
         top = second = ZERO - INFINITY
         leader = number = ZERO
-        for place in range(query.count):
-            theta = table.heads + query.slots[place] * <Py_ssize_t>(padded + 8)
-            body = table.bodies[query.slots[place]]
-            mean = x[0] * theta[0]
-            variance = x[0] * x[0] * body[0]
-            for j in range(1, width):
-                mean += x[j] * theta[j]
-                f = x[j]
-                for i in range(j):
-                    f += x[i] * body[padded + entry_at(i, j)]
-                variance += f * f * body[j]
-            for lane in range(LANES):
-                (<double*>&variance)[lane] = sqrt((<double*>&variance)[lane])
-            score = mean + alpha * variance
-            f = if_above(score, top, top, score)
-            second = if_above(f, second, f, second)
-            leader = if_above(score, top, number, leader)
-            top = if_above(score, top, score, top)
-            number += 1.0
-        for lane in range(min(<int>LANES, rows - start)):
-            places[start + lane] = clear_winner(
-                (<double*>&top)[lane], (<double*>&second)[lane], (<double*>&leader)[lane]
+        for group in range(0, query.count, 32):
+            # Two loops: in one, each arm's chain of dependent steps is too long to overlap.
+            for i in range(min(32, query.count - group)):
+                score_lanes(width, table, x, query.slots[group + i], &means[i], &variances[i])
+            for i in range(min(32, query.count - group)):
+                score = means[i] + alpha * roots(variances[i])
+                lower = if_above(score, top, top, score)
+                second = if_above(lower, second, lower, second)
+                leader = if_above(score, top, number, leader)
+                top = if_above(score, top, score, top)
+                number += 1.0
+        for lane in range(LANES):
+            places[block * LANES + lane] = clear_winner(
+                lane_of(top, lane), lane_of(second, lane), lane_of(leader, lane)
             )
+
+
+cdef inline int sift(
+    int width, const Table* table, const Query* query, double alpha, int rows, const int* logged
+) noexcept nogil:
+    """How many rows, from the first, have a logged arm that some recent winner clearly beats."""
+    cdef lanes x[NARROW]
+    cdef lanes means[4]
+    cdef lanes variances[4]
+    cdef lanes gap, own, open_rows
+    cdef double own_means[LANES]
+    cdef double own_variances[LANES]
+    cdef const double* context
+    cdef const double* theta
+    cdef int block, start, lane, slot, i, group, first = width - table.features
+    cdef double mean, lead, survivors
+    for block in range(rows // LANES):
+        start = block * LANES
+        for lane in range(LANES):
+            slot, context = query.slots[logged[start + lane]], query.context + (start + lane) * table.features - first
+            theta, lead = head_of(table, slot), 1 if first else context[0]
+            own_variances[lane] = narrow_variance(width, table.bodies[slot], lead, context)
+            mean = lead * theta[0]
+            for i in range(1, width):
+                mean += context[i] * theta[i]
+            own_means[lane] = mean
+        load_lanes(width, table, query.context + start * table.features, x)
+        own = strided(own_means, 1) + alpha * roots(strided(own_variances, 1))
+        own += 1e-9 * magnitudes(own)  # the margin of just_under
+        open_rows = at(POWERS)[0]
+        for group in range(0, RIVALS, 4):
+            for i in range(4):
+                slot = query.slots[query.rivals[group + i]]
+                score_lanes(width, table, x, slot, &means[i], &variances[i])
+            for i in range(4):  # mean + alpha·sqrt(variance) > own, without the slow root
+                gap = own - means[i]
+                gap *= magnitudes(gap)
+                open_rows = if_above(alpha * alpha * variances[i], gap, ZERO, open_rows)
+            survivors = across(open_rows)
+            if not survivors:
+                break
+        else:
+            return start + lowest_bit(<int>survivors)
+    return rows // LANES * LANES
 
 
 cdef struct Race:  # where each row of a block stands
@@ -67,21 +126,21 @@ cdef void foresee_wide(
     cdef double* xs
     cdef void* block = scratch(BLOCK * (2 * stride + query.count + LANES), &xs)
     cdef int row, place, i, dense = 0
-    for row in range(rows):
-        places[row] = UNDECIDED
     if block == NULL:
         return
     cdef double* columns = xs + BLOCK * stride
     cdef double* means = columns + BLOCK * stride
     cdef Query one = query[0]
     cdef Race race
+    for row in range(BLOCK):
+        race.top[row] = race.second[row] = -INFINITY
+        race.floor[row] = -INFINITY if row < rows else INFINITY
+        race.norm[row] = race.leader[row] = 0
     for row in range(rows):
         one.context, one.x = query.context + row * table.features, xs + row * stride
         read(table, &one)
         dense += one.nonzeros < 0 or 8 * one.nonzeros > table.width
         race.norm[row] = sqrt(dot(0, table.padded, one.x, one.x))
-        race.top[row] = race.second[row] = race.floor[row] = -INFINITY
-        race.leader[row] = 0
         for i in range(table.width):
             columns[i * BLOCK + row] = one.x[i]
     if 2 * dense < rows:  # mostly zeros, which one row at a time skips
@@ -90,26 +149,27 @@ cdef void foresee_wide(
 
     block_means(table, query, columns, rows, means)
     cdef const double* mean
-    cdef double reach, ceiling
+    cdef double reach
+    cdef lanes ceiling, floor
     for place in range(query.count):
         mean, reach = means + <Py_ssize_t>place * BLOCK, alpha * reach_of(table, query.slots[place])
-        for row in range(rows):
-            ceiling = mean[row] + reach * race.norm[row]
-            race.leader[row] = place if ceiling > race.floor[row] else race.leader[row]
-            race.floor[row] = ceiling if ceiling > race.floor[row] else race.floor[row]
+        for i in range(BLOCK // LANES):
+            ceiling, floor = at(mean)[i] + reach * at(race.norm)[i], at(race.floor)[i]
+            at(race.leader)[i] = if_above(ceiling, floor, ZERO + <double>place, at(race.leader)[i])
+            at(race.floor)[i] = if_above(ceiling, floor, ceiling, floor)
     one.nonzeros = -1
     for row in range(rows):
         place, one.x = <int>race.leader[row], xs + row * stride
         race.floor[row] = means[<Py_ssize_t>place * BLOCK + row]
         race.floor[row] += alpha * spread_of(0, table, &one, query.slots[place])
-        race.floor[row] -= 1e-8 * fabs(race.floor[row])
+        race.floor[row] = just_under(race.floor[row])
 
     cdef int cold = 0
     for place in range(query.count):
         cold += query.slots[place] == 0
         if query.slots[place] or cold <= 2:  # two cold arms are enough to show a tie
             mean = means + <Py_ssize_t>place * BLOCK
-            enter_race(table, query.slots[place], place, alpha, xs, mean, rows, &race)
+            enter_race(table, query.slots[place], place, alpha, xs, mean, &race)
     for row in range(rows):
         places[row] = clear_winner(race.top[row], race.second[row], race.leader[row])
     free(block)
@@ -134,19 +194,28 @@ cdef void block_means(
 
 cdef void enter_race(
     const Table* table, int slot, int place, double alpha, const double* xs, const double* mean,
-    int rows, Race* race,
+    Race* race,
 ) noexcept nogil:
     """Scores one arm on the rows that it could win, LANES rows at a time."""
     cdef const double* body = table.bodies[slot]
     cdef const double* contexts[LANES]
     cdef lanes f[8]
     cdef lanes variance[LANES]
-    cdef int open_rows[BLOCK + 1]
+    cdef int open_rows[BLOCK]
     cdef int row, group, lane, column, v, count = 0
     cdef double score, reach = alpha * reach_of(table, slot)
-    for row in range(rows):
-        open_rows[count] = row
-        count += mean[row] + reach * race.norm[row] >= race.floor[row]
+    cdef lanes bits, bit, ceiling
+    cdef unsigned int mask
+    for group in range(0, BLOCK, 32):  # the open rows as a sum of powers of two, with no branches
+        bits, bit = ZERO, at(POWERS)[0]
+        for v in range(group // LANES, (group + 32) // LANES):
+            ceiling = at(mean)[v] + reach * at(race.norm)[v]
+            bits += if_above(at(race.floor)[v], ceiling, ZERO, bit)
+            bit *= <double>(1 << LANES)
+        mask = <long long>across(bits)
+        while mask:
+            open_rows[count] = group + lowest_bit(mask)
+            mask, count = mask & (mask - 1), count + 1
     for group in range((count + LANES - 1) // LANES):
         for lane in range(LANES):
             row = open_rows[min(group * LANES + lane, count - 1)]
@@ -165,4 +234,4 @@ cdef void enter_race(
             race.second[row] = max(race.second[row], min(score, race.top[row]))
             race.leader[row] = place if score > race.top[row] else race.leader[row]
             race.top[row] = max(race.top[row], score)
-            race.floor[row] = max(race.floor[row], score - 1e-8 * fabs(score))
+            race.floor[row] = max(race.floor[row], just_under(score))

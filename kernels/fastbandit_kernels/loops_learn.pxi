@@ -6,7 +6,7 @@ cdef void learn(
     const Table* table, Query* query, int slot, double reward, double weight
 ) noexcept nogil:
     """Sherman-Morrison on the factors (Bierman's update): D only shrinks, and stays positive."""
-    cdef int padded = table.padded, column, i, j
+    cdef int padded = table.padded, column, i, j, r
     cdef double* theta = head_of(table, slot)
     cdef double* d = table.bodies[slot]
     cdef double* f = query.work
@@ -28,19 +28,23 @@ cdef void learn(
     cdef double* row
     cdef double pull[8]
     cdef double step[8]
-    cdef double k, u
+    cdef double k[4]
+    cdef double u
     for column in range(0, padded, 8):
         for j in range(8):
             pull[j], step[j] = f[column + j], v[column + j]
         row = d + padded + panel_start(column >> 3)
-        for i in range(min(column + 8, table.width)):
-            k = gain[i]
+        for i in range(0, min(column + 8, table.width), 4):  # a row is a chain; four overlap
+            for r in range(4):
+                k[r] = gain[i + r]
             for j in range(8):
-                u = row[j]
-                row[j] = u - pull[j] * k
-                k += u * step[j]
-            gain[i] = k
-            row += 8
+                for r in range(4):
+                    u = row[8 * r + j]
+                    row[8 * r + j] = u - pull[j] * k[r]
+                    k[r] += u * step[j]
+            for r in range(4):
+                gain[i + r] = k[r]
+            row += 32
     error /= total
     for j in range(padded):
         theta[j] += gain[j] * error
@@ -204,7 +208,7 @@ cdef void tighten(const Table* table, int slot) noexcept nogil:
         scale = sqrt(table.bodies[slot][j])
         for i in range(j + 1):
             root[i * stride + j] *= scale
-    for squaring in range(5):
+    for squaring in range(4):
         memset(square, 0, table.padded * stride * sizeof(double))
         add_gram(table, root, width, square)
         trace = 0
@@ -215,6 +219,10 @@ cdef void tighten(const Table* table, int slot) noexcept nogil:
         for i in range(width):
             for j in range(i, width):
                 root[i * stride + j] = root[j * stride + i] = square[i * stride + j] * scale
+    trace = 0
+    for i in range(width):
+        trace += dot(0, table.padded, root + i * stride, root + i * stride)
+    bound *= pow(trace, 1.0 / 32)
     if bound < reach_of(table, slot):
         head_of(table, slot)[table.padded + REACH] = bound
     free(block)

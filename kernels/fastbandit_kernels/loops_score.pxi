@@ -79,21 +79,27 @@ cdef double project(int padded, const double* body, const Query* query) noexcept
     return across(total)
 
 
+cdef inline double narrow_variance(
+    int width, const double* body, double lead, const double* x
+) noexcept nogil:
+    """`lead` stands in for x[0], so that x may be a user's row that lacks the intercept."""
+    cdef const double* u = body + (width + 7) // 8 * 8
+    cdef lanes f, total = ZERO
+    cdef int i, v
+    for v in range((width + LANES - 1) // LANES):
+        f = lead * at(u + entry_at(0, v * LANES))[0]
+        for i in range(1, min(width, (v + 1) * LANES)):
+            f += x[i] * at(u + entry_at(i, v * LANES))[0]
+        total += f * f * at(body)[v]
+    return across(total)
+
+
 cdef inline double spread_of(
     int narrow, const Table* table, const Query* query, int slot
 ) noexcept nogil:
-    cdef const double* body = table.bodies[slot]
-    cdef const double* u = body + (narrow + 7) // 8 * 8
-    cdef lanes f, total = ZERO
-    cdef int i, v
-    if not narrow:
-        return sqrt(project(table.padded, body, query))
-    for v in range((narrow + LANES - 1) // LANES):
-        f = query.x[0] * at(u + entry_at(0, v * LANES))[0]
-        for i in range(1, min(narrow, (v + 1) * LANES)):
-            f += query.x[i] * at(u + entry_at(i, v * LANES))[0]
-        total += f * f * at(body)[v]
-    return sqrt(across(total))
+    if narrow:
+        return sqrt(narrow_variance(narrow, table.bodies[slot], query.x[0], query.x))
+    return sqrt(project(table.padded, table.bodies[slot], query))
 
 
 cdef inline double spread_sharing_prior(
@@ -105,6 +111,11 @@ cdef inline double spread_sharing_prior(
     if prior[0] < 0:
         prior[0] = spread_of(narrow, table, query, slot)
     return prior[0]
+
+
+cdef inline double just_under(double score) noexcept nogil:
+    """Less by more than rounding, which differs from loop to loop. Shortcuts leave this margin."""
+    return score - 1e-9 * fabs(score)
 
 
 cdef inline double reach_of(const Table* table, int slot) noexcept nogil:
@@ -119,13 +130,31 @@ cdef void estimate(const Table* table, Query* query) noexcept nogil:
         query.spread[place] = spread_sharing_prior(0, table, query, query.slots[place], &prior)
 
 
+cdef inline void score_all(int width, const Table* table, Query* q, double alpha) noexcept nogil:
+    cdef double x[NARROW]  # a local copy stays in registers
+    cdef int place
+    for place in range((width + LANES - 1) // LANES):
+        at(x)[place] = at(q.x)[place]
+    for place in range(q.count):
+        q.leaders[place] = place
+        q.mean[place] = dot(width, 0, head_of(table, q.slots[place]), x)
+        q.spread[place] = narrow_variance(width, table.bodies[q.slots[place]], x[0], x)
+    for place in range(q.count):
+        q.score[place] = q.mean[place] + alpha * sqrt(q.spread[place])
+
+
 cdef inline void contend(int narrow, const Table* table, Query* query, double alpha) noexcept nogil:
     """Lists the arms that could win, with their scores. A mean costs d and a spread d²/2."""
     cdef Table t = table[0]  # copies that the compiler knows no store can change
     cdef Query q = query[0]
+    if narrow and narrow * q.count <= 200:  # so little work that skipping would cost more
+        query.leader_count = q.count
+        score_all(narrow, &t, &q, alpha)
+        return
+
     cdef double norm = sqrt(dot(narrow, t.padded, q.x, q.x))
     cdef double prior = -1, best = -INFINITY, ceiling
-    cdef int place, i, slot, favourite = 0, survivors = 0, kept = 0
+    cdef int place, i, turn, slot, favourite = 0, survivors = 0
     for place in range(q.count):
         slot = q.slots[place]
         q.mean[place] = mean_of(narrow, &t, &q, slot)
@@ -133,35 +162,42 @@ cdef inline void contend(int narrow, const Table* table, Query* query, double al
         favourite = place if ceiling > best else favourite
         best = ceiling if ceiling > best else best
 
-    cdef double spread = spread_sharing_prior(narrow, &t, &q, q.slots[favourite], &prior)
-    q.score[favourite] = best = q.mean[favourite] + alpha * spread
+    cdef double spread, known = spread_sharing_prior(narrow, &t, &q, q.slots[favourite], &prior)
+    cdef double floor = just_under(q.mean[favourite] + alpha * known)
     for place in range(q.count):
-        q.leaders[survivors] = place
-        survivors += q.score[place] >= best
-    for i in range(survivors):
-        place = q.leaders[i]
-        if not narrow and q.score[place] < best:
-            continue
-        if narrow or place != favourite:
-            spread = spread_sharing_prior(narrow, &t, &q, q.slots[place], &prior)
-            q.score[place] = q.mean[place] + alpha * spread
-            best = max(best, q.score[place])
-        q.leaders[kept] = place
-        kept += 1
-    query.leader_count = kept
+        if q.score[place] >= floor:
+            q.leaders[survivors] = place
+            survivors += 1
+    query.leader_count = survivors
+    if narrow:  # cheaper to score them all than to mispredict which to skip
+        for i in range(survivors):
+            q.spread[i] = spread_of(narrow, &t, &q, q.slots[q.leaders[i]])
+    else:
+        query.backwards = not q.backwards  # what was read last is still in the cache
+        for turn in range(survivors):
+            i = survivors - 1 - turn if q.backwards else turn
+            place, spread = q.leaders[i], 0
+            if place == favourite:
+                spread = known
+            elif q.score[place] >= floor:
+                spread = spread_sharing_prior(narrow, &t, &q, q.slots[place], &prior)
+                floor = max(floor, just_under(q.mean[place] + alpha * spread))
+            q.spread[i] = spread
+    for i in range(survivors):  # in one place, so that equal arms round alike
+        q.score[q.leaders[i]] = q.mean[q.leaders[i]] + alpha * q.spread[i]
 
 
 cdef inline bint is_beaten(
     int narrow, const Table* table, Query* query, double alpha, int logged
 ) noexcept nogil:
-    """Whether any arm scores above the logged one, stopping at the first."""
+    """Whether any arm scores clearly above the logged one, stopping at the first."""
     cdef int place, sweep, slot = query.slots[logged]
     cdef double prior = -1, mean, spread, own_mean = mean_of(narrow, table, query, slot)
     cdef double own = own_mean + alpha * spread_sharing_prior(narrow, table, query, slot, &prior)
 
-    slot = query.slots[query.rival]
+    slot = query.slots[query.rivals[0]]
     spread = spread_sharing_prior(narrow, table, query, slot, &prior)
-    if mean_of(narrow, table, query, slot) + alpha * spread > own:
+    if just_under(mean_of(narrow, table, query, slot) + alpha * spread) > own:
         return True
 
     cdef double norm = sqrt(dot(narrow, table.padded, query.x, query.x))
@@ -173,7 +209,8 @@ cdef inline bint is_beaten(
             mean = query.mean[place]
             if (mean > own_mean) == sweep or mean + alpha * (norm * reach_of(table, slot)) <= own:
                 continue
-            if mean + alpha * spread_sharing_prior(narrow, table, query, slot, &prior) > own:
-                query.rival = place
+            spread = spread_sharing_prior(narrow, table, query, slot, &prior)
+            if just_under(mean + alpha * spread) > own:
+                promote(query, place)
                 return True
     return False

@@ -1,6 +1,10 @@
 """The plain structures that estimators, agents and the vector loops share."""
 
 
+cdef enum:
+    RIVALS = 8
+
+
 cdef struct Table:  # an estimator's state: one record a slot
     double* heads  # (slots, head_size) what every decision scans, packed together
     double** bodies  # (slots,) the bulky rest, each on a cache line; never moved
@@ -27,7 +31,8 @@ cdef struct Query:  # one decision, and its scratch space; each thread has its o
     int* leaders  # (count,) places in the candidate list, ascending
     int leader_count
     bint weighed  # the arrays above still hold: no context, same candidates, nothing learnt
-    int rival  # the place that last beat a logged arm; only ever a hint
+    bint backwards  # the direction of the last long scan
+    int rivals[RIVALS]  # places that won lately, the latest first; only ever a hint
 
 
 cdef struct Batch:  # rows to learn from
@@ -43,5 +48,16 @@ cdef inline double* head_of(const Table* table, int slot) noexcept nogil:
 cdef inline void offer(Query* query, const int* slots, int count) noexcept nogil:
     """Sets the candidates. The query's arrays must have room for them."""
     query.slots, query.count, query.weighed = slots, count, False
-    if query.rival >= count:
-        query.rival = 0
+    cdef int i
+    for i in range(RIVALS):
+        if query.rivals[i] >= count:
+            query.rivals[i] = 0
+
+
+cdef inline void promote(Query* query, int place) noexcept nogil:
+    """Moves a winner to the front of the rivals."""
+    cdef int i, moved = place
+    for i in range(RIVALS):
+        query.rivals[i], moved = moved, query.rivals[i]
+        if moved == place:
+            return

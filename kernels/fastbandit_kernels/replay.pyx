@@ -6,16 +6,14 @@ spread gives the sampling noise of any figure, and the covariance of any two, in
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from fastbandit_kernels.agents cimport Agent
+from fastbandit_kernels.agents cimport ELSEWHERE, Agent
 from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport Stream, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
-from fastbandit_kernels.loops cimport BLOCK
-from fastbandit_kernels.records cimport Query, offer
+from fastbandit_kernels.records cimport Query, offer, promote
 
 import numpy as np
 
@@ -58,16 +56,20 @@ cdef class Events:
 
         self.sums = np.zeros((2, GROUPS))
         cdef double* sums = doubles(self.sums, 2 * GROUPS)
-        cdef double reward, lowest = INFINITY, highest = -INFINITY
-        cdef Py_ssize_t row, nonzero = 0, ones = 0
-        for row in range(self.size):
-            reward = self.rewards[row]
-            sums[self.group(row)] += reward
-            sums[GROUPS + self.group(row)] += 1
-            lowest, highest = min(reward, lowest), max(reward, highest)
-            nonzero += reward != 0
-            ones += reward == 1
-        self.lowest, self.highest, self.nonzero, self.ones = lowest, highest, nonzero, ones
+        cdef const double* reward = self.rewards
+        cdef Py_ssize_t row = 0, group, count, i
+        while row < self.size:
+            group = self.group(row)
+            count = 1 if self.slate else min(GROUPS - group, self.size - row)
+            for i in range(count):
+                sums[group + i] += reward[row + i]
+            for i in range(count):
+                sums[GROUPS + group + i] += 1
+            row += count
+        self.nonzero, self.ones = np.count_nonzero(rewards != 0), np.count_nonzero(rewards == 1)
+        self.lowest, self.highest = 0, 1
+        if self.ones < self.nonzero:
+            self.lowest, self.highest = rewards.min(), rewards.max()
 
     def cancel(self):
         """Makes every run that is reading these events return soon."""
@@ -88,7 +90,7 @@ cdef class Run:
     cdef int* slot_of  # by arm code
     cdef readonly object sums  # (2, GROUPS) matched rewards and rows, weighted by pool size
     cdef double* sum
-    cdef readonly Py_ssize_t seen, survived, matched
+    cdef readonly Py_ssize_t seen, rejected, matched
     cdef readonly double total_reward
 
     def __init__(self, Entry policy not None, uint64_t key, uint64_t run):
@@ -118,38 +120,47 @@ cdef class Run:
     cdef int loop(
         self, Agent agent, Events events, const double* contexts, Query* query, int* slots
     ) except -1 nogil:
-        cdef Py_ssize_t features = agent.estimator.table.features, row = 0, start, stop
-        cdef int foreseen[BLOCK]
-        cdef int pool = -1, block = 0, logged, chosen
-        cdef Stream stream
+        cdef Py_ssize_t features = agent.estimator.table.features, row = 0, same_pool = 0, beaten
+        cdef int logged, chosen
+        cdef bint sifts = features and not events.survival, sifted
         while row < events.size and not events.cancelled:
-            if events.pool[row] != pool:
-                pool = events.pool[row]
-                self.open_pool(events, pool, query, slots)
-                block = 0 if events.survival else agent.foresight(query, True)
-            start, stop = row, row + 1
-            foreseen[0] = -1
-            while stop < min(start + block, events.size) and events.pool[stop] == pool:
-                stop += 1
-            if stop - start > 1:
-                query.context = contexts + start * features
-                agent.foresee(query, stop - start, foreseen)
+            if row == same_pool:
+                self.open_pool(events, events.pool[row], query, slots)
+                while same_pool < events.size and events.pool[same_pool] == events.pool[row]:
+                    same_pool += 1
+            beaten, sifted = row, False
+            if sifts and same_pool - row >= 8:
+                query.context = contexts + row * features
+                chosen = agent.sift(query, min(same_pool - row - 1, 256), events.place + row)
+                sifts = sifted = chosen >= 0
+                beaten += max(chosen, 0)
+                if not agent.epsilon:  # otherwise exploration may still pick the logged arm
+                    row = beaten
 
-            while row < stop:
+            while row <= beaten:
+                query.context, logged = contexts + row * features, events.place[row]
                 row += 1
-                if events.survival:
-                    stream = substream(self.survival_key, events.first + row)
-                    if next_unit(&stream) >= events.survival[row - 1]:
-                        continue
-                self.survived += 1
-                query.context, logged = contexts + (row - 1) * features, events.place[row - 1]
-                stream = substream(self.key, events.first + row - 1)
-                chosen = agent.choose(query, stream, foreseen[row - 1 - start], logged)
+                if events.survival and not self.survives(events, row - 1):
+                    continue
+                chosen = agent.choose(
+                    query,
+                    substream(self.key, events.first + row - 1),
+                    ELSEWHERE if row <= beaten else -1,
+                    -1 if sifted and query.count <= 64 else logged,  # it probably matches
+                )
+                if sifted and chosen >= 0:
+                    promote(query, chosen)
                 if chosen == logged:
                     self.learn(agent, events, row - 1, query, slots)
-                    break  # what was foreseen no longer holds
+                    break  # what was sifted no longer holds
             self.seen = events.first + row
         return 0
+
+    cdef inline bint survives(self, Events events, Py_ssize_t row) noexcept nogil:
+        cdef Stream stream = substream(self.survival_key, events.first + row)
+        cdef bint kept = next_unit(&stream) < events.survival[row]
+        self.rejected += not kept
+        return kept
 
     cdef int open_pool(self, Events events, int pool, Query* query, int* slots) except -1 nogil:
         cdef const int* codes = events.members + events.offsets[pool]
@@ -178,7 +189,8 @@ cdef class Run:
         if slots[place] < agent.estimator.shared:
             with gil:
                 slots[place] = self.slot_of[code] = self.policy.roster.own_slot(self.ids[code])
-        agent.estimator.read(query)
+        if agent.epsilon:  # exploring chooses without reading the context
+            agent.estimator.read(query)
         agent.estimator.learn(query, slots[place], reward, 1)
         agent.estimator.total_weight += 1
         query.weighed = False

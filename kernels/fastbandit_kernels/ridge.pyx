@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from fastbandit_kernels.estimator cimport Estimator
 from fastbandit_kernels.loops cimport (
-    BLOCK, NARROW, REACH, TIGHTEN_AT, UPDATES, Loops, entry_at, panel_start
+    REACH, TIGHTEN_AT, UPDATES, Loops, entry_at, panel_start
 )
 from fastbandit_kernels.records cimport Batch, Query, head_of
 
@@ -76,13 +76,8 @@ cdef class Ridge(Estimator):
     cdef bint is_beaten(self, Query* query, double alpha, int place) noexcept nogil:
         return self.loops.is_beaten(&self.table, query, alpha, place)
 
-    cdef int foresight(self, const Query* query, bint learning) noexcept nogil:
-        if not learning:
-            return BLOCK
-        # Learning ends a block at each match, and is_beaten's cost hardly grows with the arms.
-        if self.table.width <= NARROW and query.count * self.table.width <= 50 * self.loops.lanes:
-            return self.loops.lanes
-        return 0
+    cdef int sift(self, Query* query, double alpha, int rows, const int* logged) noexcept nogil:
+        return self.loops.sift(&self.table, query, alpha, rows, logged)
 
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil:
         self.loops.foresee(&self.table, query, alpha, rows, places)
