@@ -9,9 +9,8 @@ from datetime import UTC, datetime
 import pytest
 
 import fastbandit as fb
-from fastbandit.logs.files import zstd
+from fastbandit.logs.files import MAX_LINE_BYTES, zstd
 from fastbandit.logs.tabular.database import open_database
-from fastbandit.logs.tabular.files import MAX_LINE_BYTES
 
 CLEAN = "arm,reward,x_age\na,1,30.5\nb,0,1250\n"
 JSON = '{"arm":"a","reward":1,"x_age":30.5}\n{"x_age":1250,"reward":false,"arm":"b","y":[]}\n'

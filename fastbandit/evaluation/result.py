@@ -107,23 +107,15 @@ class Comparison(Mapping[str, Result]):
         binary, interval = first.binary, f"{100 * first.level:g}% interval"
         table = [["policy", _measure(first), interval, "lift", "verdict", "matched", "events/s"]]
         for name, result in self.items():
-            lift = (
-                "n/a" if result.lift is None or math.isnan(result.lift) else f"{result.lift:+.1%}"
-            )
-            table.append(
-                [
-                    str(name),
-                    *_with_interval(result, binary),
-                    lift,
-                    result.verdict,
-                    f"{result.n_matched:,}",
-                    f"{float(f'{result.events_per_second:.2g}'):,.0f}",
-                ]
-            )
+            lift = "n/a" if result.lift is None else f"{result.lift:+.1%}"
+            figures = [*_with_interval(result, binary), lift] if result.n_matched else ["n/a"] * 3
+            speed = f"{float(f'{result.events_per_second:.2g}'):,.0f}"
+            table.append([str(name), *figures, result.verdict, f"{result.n_matched:,}", speed])
         paired = [[f"against {first_name}", "difference", interval, "verdict"]]
         for name, gap in self.differences.items():
-            paired.append([str(name), *_with_interval(gap, binary, "+"), gap.verdict])
-        return [table, paired] if self.differences else [table]
+            if first.n_matched and self[name].n_matched:
+                paired.append([str(name), *_with_interval(gap, binary, "+"), gap.verdict])
+        return [table, paired] if paired[1:] else [table]
 
     def _remarks(self) -> list[str]:
         """Each reason and note once, with the policies that it concerns unless that is all."""

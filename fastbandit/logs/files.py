@@ -2,7 +2,9 @@
 
 import errno
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +17,16 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+MAX_LINE_BYTES = 16 << 20
+LINE_LIMIT = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
 # ISA-L inflates several times as fast as zlib.
 COMPRESSORS: dict[str, Any] = {".gz": igzip, ".zst": zstd}
+
+
+def extensions(path: Path) -> tuple[str, str]:
+    """The format's extension, and the compression's or ''."""
+    last = path.suffix.lower()
+    return (Path(path.stem).suffix.lower(), last) if last in COMPRESSORS else (last, "")
 
 
 def as_paths(source: object) -> list[Path] | None:
@@ -33,6 +43,24 @@ def as_paths(source: object) -> list[Path] | None:
         if not path.is_file():
             raise ValueError(f"{path} is a folder or a pipe: expected a log file")
     return paths
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` only once it is whole and on disk."""
+    target = path.resolve()  # so that a link stays a link
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"can't write {path}: there is no folder {target.parent}")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"can't write {path}: it is a folder or a device")
+    with tempfile.TemporaryDirectory(prefix=".fastbandit-", dir=target.parent) as folder:
+        draft = Path(folder, "draft")
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
+        draft.replace(target)
 
 
 @contextmanager

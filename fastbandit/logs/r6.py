@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from fastbandit.aliases import Arm, Floats
-from fastbandit.logs.files import open_log
+from fastbandit.logs.files import LINE_LIMIT, MAX_LINE_BYTES, open_log
 from fastbandit.logs.log import Log
 from fastbandit.logs.offers import Offers
 from fastbandit.progress import progress_bar
 from fastbandit_kernels.r6 import SLACK, Parser
 
-MAX_LINE_BYTES = 16 << 20
 BUFFER_BYTES = 192 << 10  # stays in the second-level cache between the read and the parse
 STRETCH_EVENTS = 1 << 16
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -68,7 +67,7 @@ class R6Reader:
         yield self._take(parser)
 
     def _parse(self, parser: Parser) -> Iterator[None]:
-        """Feeds the parser every line, pausing before each piece so that the caller can make room."""
+        """Feeds the parser every line, pausing before each piece for the caller to make room."""
         for path in self.paths:
             parser.line = 0
             for buffer, start, stop in self._whole_lines(path, parser):
@@ -96,9 +95,7 @@ class R6Reader:
                 buffer[: filled - stop] = buffer[stop:filled]
                 filled -= stop
                 if filled >= MAX_LINE_BYTES:
-                    raise ValueError(
-                        f"{path}, line {parser.line + 1}: a line may take {MAX_LINE_BYTES >> 20} MiB"
-                    )
+                    raise ValueError(f"{path}, line {parser.line + 1}: longer than {LINE_LIMIT}")
                 if filled == len(buffer) - SLACK:
                     buffer += bytes(min(filled, MAX_LINE_BYTES - filled))
 

@@ -1,11 +1,15 @@
 """Tells log formats apart, and sends each to its reader."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias
 
 from fastbandit.logs.files import as_paths
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader, r6_kind
+
+# A column's name; None looks for the usual names, and False leaves such a column unread.
+OptionalColumn: TypeAlias = str | Literal[False] | None
+ROLES = ("arm", "reward", "propensity", "candidates", "position", "time")
 
 
 def read_log(
@@ -13,31 +17,23 @@ def read_log(
     *,
     arm: str | None = None,
     reward: str | None = None,
-    propensity: str | None = None,
-    features: Iterable[str] | None = None,
-    candidates: str | None = None,
-    position: str | None = None,
-    time: str | None = None,
+    propensity: OptionalColumn = None,
+    features: str | Iterable[str] | Mapping[str, Any] | None = None,
+    candidates: OptionalColumn = None,
+    position: OptionalColumn = None,
+    time: OptionalColumn = None,
 ) -> Log:
     """Loads a log from a path, a list of paths or a data frame.
 
     It reads R6A, R6B, CSV, TSV, Parquet and JSON Lines, plain or as .gz or .zst. The options name
     a table's columns; `propensity="uniform"` says that the logger chose evenly among candidates.
     """
-    log = open_source(
-        source,
-        arm=arm,
-        reward=reward,
-        propensity=propensity,
-        features=features,
-        candidates=candidates,
-        position=position,
-        time=time,
-    )
+    named = dict(zip(ROLES, (arm, reward, propensity, candidates, position, time), strict=True))
+    log = open_source(source, features, **named)
     return log if isinstance(log, Log) else log.read()
 
 
-def open_source(source: Any, **columns: Any) -> Log | R6Reader:
+def open_source(source: Any, features: Any = None, **columns: Any) -> Log | R6Reader:
     """A table is loaded now; R6 files come back unread, so that the caller can stream them."""
     paths = as_paths(source)
     kinds = {r6_kind(path): path for path in paths or []}
@@ -45,11 +41,18 @@ def open_source(source: Any, **columns: Any) -> Log | R6Reader:
         found = " but ".join(f"{path} is {kind or 'not R6'}" for kind, path in kinds.items())
         raise ValueError(f"the files of one log must be of one format: {found}")
     kind = next(iter(kinds), None)
-    if paths is None or kind is None:
-        from fastbandit.logs.tables import read_table  # loads DuckDB
+    if paths and kind:
+        for option, value in {**columns, "features": features}.items():
+            if value is not None and (option, value) != ("propensity", "uniform"):
+                raise ValueError(
+                    f"{paths[0]} is an {kind} log, with no column for {option} to name"
+                )
+        return R6Reader(paths, kind)
 
-        return read_table(paths or source, **columns)
-    for option, value in columns.items():
-        if value is not None and (option, value) != ("propensity", "uniform"):
-            raise ValueError(f"{paths[0]} is an {kind} log, with no columns for {option} to name")
-    return R6Reader(paths, kind)
+    # Imported here so that only those who read a table wait for DuckDB to load.
+    from fastbandit.logs.tabular.assembly import assemble
+    from fastbandit.logs.tabular.roles import Request
+
+    if isinstance(features, Iterable) and not isinstance(features, str | Mapping):
+        features = list(features)
+    return assemble(paths or [source], Request(dict.fromkeys(ROLES) | columns, features))

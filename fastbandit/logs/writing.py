@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -11,12 +9,11 @@ from typing import Any
 
 import duckdb
 import numpy as np
-from fastbandit_kernels.codes import as_arms
 
 from fastbandit.columns import Coded
+from fastbandit.logs.files import LINE_LIMIT, MAX_LINE_BYTES, extensions, replacing
 from fastbandit.logs.log import Log
 from fastbandit.logs.tabular.database import Database, first_line, open_database, quoted
-from fastbandit.logs.tabular.files import LINE_LIMIT, MAX_LINE_BYTES, extensions
 from fastbandit.logs.tabular.ids import spell
 from fastbandit.logs.tabular.roles import (
     DETAILS,
@@ -25,6 +22,7 @@ from fastbandit.logs.tabular.roles import (
     fold,
     is_bare_array,
 )
+from fastbandit_kernels.codes import as_arms
 
 _FORMATS = {
     ".csv": "FORMAT csv, HEADER",
@@ -50,25 +48,13 @@ def write_log(log: Log, path: str | os.PathLike[str]) -> None:
         is_later = np.arange(max(len(log), 1)) > 0
         columns[DETAILS] = Coded([_json(details), None], is_later.astype(np.int32))
 
-    target = target.resolve()  # so that a link stays a link
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"can't write {path}: there is no folder {target.parent}")
-    with (
-        tempfile.TemporaryDirectory(prefix=".fastbandit-", dir=target.parent) as folder,
-        open_database() as database,
-    ):
-        draft = Path(folder, "draft")
+    with replacing(target) as draft, open_database() as database:
         query = _query(database, columns, extension, log)
         options = _FORMATS[extension] + _COMPRESSIONS[compression]
         try:
             database.run(f"COPY ({query}) TO ? ({options})", str(draft))
         except duckdb.IOException as error:
             raise OSError(f"can't write {path}: {first_line(error)}") from None
-        if target.is_file():
-            shutil.copymode(target, draft)
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
 
 
 def _columns(log: Log) -> dict[str, Any]:

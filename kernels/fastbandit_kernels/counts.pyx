@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, log, sqrt
+from libc.math cimport INFINITY, exp, log, sqrt
 from libc.stdint cimport uint32_t, uint64_t
 from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_standard_exponential, random_standard_gamma
@@ -72,13 +72,17 @@ cdef class Betas(Estimator):
             query.spread[place] = sqrt(beta[0] * beta[1] / (total + 1)) / total
 
     cdef double sample(self, const Query* query, int place, Stream stream) noexcept nogil:
-        """The draw's log-odds: on that scale, draws near 0 or 1 don't round into ties."""
+        """The draw's odds, which don't round into ties near 1."""
         cdef const double* beta = head_of(&self.table, query.slots[place])
         cdef bitgen_t source = bitgen_t(&stream, draw_64, draw_32, draw_unit, draw_64)
         cdef double shift = 0, successes = gamma(&source, beta[0], &shift)
         shift = -shift
         cdef double failures = gamma(&source, beta[1], &shift)
-        return log(successes / failures) - shift
+        if not shift:
+            return successes / failures
+        # Shapes below 1 give odds beyond a double's range; there, go on rising with their log.
+        cdef double log_odds = log(successes / failures) - shift
+        return log_odds if log_odds < -230 else 1e100 * log_odds if log_odds > 230 else exp(log_odds)
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         from fastbandit_kernels.beta_race import win_chances

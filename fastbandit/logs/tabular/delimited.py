@@ -12,8 +12,9 @@ from pathlib import Path
 
 import duckdb
 
+from fastbandit.logs.files import MAX_LINE_BYTES
 from fastbandit.logs.tabular.database import Database, literal_path
-from fastbandit.logs.tabular.files import MAX_LINE_BYTES, lines
+from fastbandit.logs.tabular.files import lines
 from fastbandit.logs.tabular.source import Source, numbered
 
 SEPARATORS = ",\t;| "

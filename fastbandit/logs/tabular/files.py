@@ -1,21 +1,13 @@
-"""Table files as bytes and lines: their extensions, their compression and their limits."""
+"""Table files as bytes and lines: unpacked, and checked."""
 
 import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from fastbandit.logs.files import COMPRESSORS, open_log
+from fastbandit.logs.files import LINE_LIMIT, MAX_LINE_BYTES, open_log
 
-MAX_LINE_BYTES = 16 * 2**20
-LINE_LIMIT = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
 JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
-
-
-def extensions(path: Path) -> tuple[str, str]:
-    """The format's extension, and the compression's or ''."""
-    last = path.suffix.lower()
-    return (Path(path.stem).suffix.lower(), last) if last in COMPRESSORS else (last, "")
 
 
 def decompress(path: Path, target: Path) -> None:

@@ -9,11 +9,11 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-from fastbandit_kernels.codes import code_values
 
 from fastbandit.aliases import Arm
 from fastbandit.columns import Coded
 from fastbandit.logs.tabular.cells import Cells
+from fastbandit_kernels.codes import code_values
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,;\s]+)""")

@@ -10,8 +10,9 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from fastbandit.logs.files import MAX_LINE_BYTES
 from fastbandit.logs.tabular.database import Database, literal_path, quoted
-from fastbandit.logs.tabular.files import MAX_LINE_BYTES, lines
+from fastbandit.logs.tabular.files import lines
 from fastbandit.logs.tabular.source import Source, numbered
 
 _NULLABLE_TYPES = {"b": "boolean", "i": "Int64", "u": "UInt64", "f": "Float64"}
