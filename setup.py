@@ -10,9 +10,10 @@ from setuptools import Extension, find_packages, setup
 
 KERNELS = Path("kernels/fastbandit_kernels")
 CORES = os.cpu_count() or 1
-# FASTBANDIT_CHECKED=1 builds with bounds checks and AddressSanitizer.
+# FASTBANDIT_CHECKED=1 adds bounds checks and AddressSanitizer, and builds every vector width from
+# baseline instructions, so that any CPU can test them all.
 CHECKED = bool(os.environ.get("FASTBANDIT_CHECKED"))
-SANITIZE = ["-fsanitize=address", "-g"] if CHECKED else []
+SANITIZE = ["-fsanitize=address", "-g", "-O1", "-DEMULATE_VECTORS", "-Wno-psabi"] if CHECKED else []
 
 # Never -ffast-math, which deletes NaN checks, nor -march=native: wheels run on any CPU.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", *SANITIZE]
@@ -29,19 +30,20 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 def extension(source: Path) -> Extension:
     numpy_root = Path(numpy.get_include()).parent
     samples = source.stem == "counts"  # draws from NumPy's own Beta sampler
+    flags = [f for f in VECTOR_BUILDS.get(source.stem, []) if not (CHECKED and f.startswith("-m"))]
     return Extension(
         f"fastbandit_kernels.{source.stem}",
         [str(source)],
         include_dirs=[numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=FLAGS + VECTOR_BUILDS.get(source.stem, []),
+        extra_compile_args=FLAGS + flags,
         extra_link_args=SANITIZE,
         library_dirs=[str(numpy_root.parent / "random/lib"), str(numpy_root / "lib")],
         libraries=["npyrandom", "npymath", "m"] if samples else ["m"],
     )
 
 
-sources = [s for s in sorted(KERNELS.glob("*.pyx")) if IS_X86 or "avx" not in s.stem]
+sources = [s for s in sorted(KERNELS.glob("*.pyx")) if IS_X86 or CHECKED or "avx" not in s.stem]
 setup(
     packages=[*find_packages(include=["fastbandit", "fastbandit.*"]), "fastbandit_kernels"],
     package_dir={"fastbandit_kernels": str(KERNELS)},

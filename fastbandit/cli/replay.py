@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fastbandit.cli.policies import POLICIES, Recipe
-from fastbandit.cli.simulate import events_option
+from fastbandit.cli.simulate import DEFAULT_EVENTS, events_option
 from fastbandit.evaluation.news import news_day
 from fastbandit.evaluation.replay import compare
 from fastbandit.logs.reading import open_source
@@ -59,7 +59,7 @@ def replay(
     recipes = [Recipe.parse(text) for text in policies or LINE_UP]
     named = [name.strip() for listed in features for name in listed.split(",") if name.strip()]
     if logs:
-        if click.get_current_context().get_parameter_source("events").name != "DEFAULT":
+        if events != DEFAULT_EVENTS:
             raise ValueError("--events sizes the simulated day; a log is replayed whole")
         # An empty name leaves a column unread.
         chosen = {role: False if name == "" else name for role, name in columns.items()}

@@ -8,8 +8,9 @@ from fastbandit.evaluation.news import news_day
 from fastbandit.logs.files import extensions
 from fastbandit.logs.r6_writing import write_r6a
 
+DEFAULT_EVENTS = 1_000_000
 events_option = click.option(
-    "--events", default=1_000_000, show_default=True, help="Events in the simulated day."
+    "--events", default=DEFAULT_EVENTS, show_default=True, help="Events in the simulated day."
 )
 
 

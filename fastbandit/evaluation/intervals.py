@@ -17,16 +17,12 @@ UNBOUNDED = (-math.inf, math.inf)
 class Estimate:
     value: float
     noise: Floats  # what each independent group of rows adds to the error
-    runs: Floats  # each run's value less the mean; empty where there are no runs
+    runs: Floats  # each run's departure from the mean, scaled to the part that counts
     rows: float  # in one run
     binary: bool
 
     def covariance(self, other: "Estimate") -> float:
-        """The log's sampling noise, plus the whole spread between runs.
-
-        That spread is not divided by the number of runs: they share one log, and so share its luck
-        in which arm a policy settles on. More runs don't average that away.
-        """
+        """From the log's sampling noise and the spread between runs."""
         shared = float(self.noise @ other.noise)
         if len(self.runs) > 1 and len(other.runs) > 1:
             shared += float(self.runs @ other.runs) / (len(self.runs) - 1)
@@ -64,7 +60,8 @@ def difference_interval(a: Estimate, b: Estimate, level: float) -> Interval:
     correlation, gap = _correlation(a, b), a.value - b.value
 
     def joint(one: float, other: float) -> float:
-        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+        margin = math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+        return max(margin, 1e-10 * abs(b.value))  # so that rounding never earns a verdict
 
     return gap - joint(a_below, b_above), gap + joint(a_above, b_below)
 

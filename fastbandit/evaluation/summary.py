@@ -103,8 +103,24 @@ def _estimate(sums: Floats, rows: float, binary: bool) -> Estimate | None:
         return None
     value = float(rewards.sum() / totals.sum())
     values = np.divide(rewards.sum(1), totals, out=np.full(len(sums), value), where=totals > 0)
-    noise = (rewards - values[:, None] * weights).sum(0) / totals.sum()
-    return Estimate(value, noise, values - values.mean(), rows, binary)
+    errors = (rewards - values[:, None] * weights) / totals.sum()
+    spread = (values - values.mean()) * math.sqrt(_spread_factor(errors))
+    return Estimate(value, errors.sum(0), spread, rows, binary)
+
+
+def _spread_factor(errors: Floats) -> float:
+    """The variance of the runs' mean, as a multiple of the variance seen between them.
+
+    Runs that match the same rows share the log's luck in which arms they settle on. That luck
+    shows in no difference between runs, and more runs don't average it away. Its share is taken
+    from the correlation of their sampling errors.
+    """
+    runs, separate = len(errors), float((errors**2).sum())
+    if runs == 1 or not separate:
+        return 1
+    shared = (float((errors.sum(0) ** 2).sum()) / separate - 1) / (runs - 1)
+    shared = min(max(shared, 0), 0.75)  # near 1, the odds below would only magnify noise
+    return 1 / runs + shared / (1 - shared)
 
 
 def _verdict(gap: Interval, doubt: str | None) -> Verdict:
@@ -133,7 +149,7 @@ def _check_support(runs: list[Run], tally: Tally, traffic: Traffic) -> str | Non
         return None
     # Weighted matches add up to the log's length when every choice had its chance to match.
     judged = np.mean([run.sums[1].sum() for run in runs]) / traffic.floor / tally.events
-    matched = max(np.mean([run.matched for run in runs]), 1)
+    matched = max(sum(run.matched for run in runs) / len(runs), 1)
     if judged * (1 + 4 / math.sqrt(matched)) >= CLEARLY_BELOW_ONE:
         return None
     if traffic.pools_unknown:

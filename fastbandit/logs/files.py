@@ -21,6 +21,7 @@ MAX_LINE_BYTES = 16 << 20
 LINE_LIMIT = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
 # ISA-L inflates several times as fast as zlib.
 COMPRESSORS: dict[str, Any] = {".gz": igzip, ".zst": zstd}
+_DAMAGE: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error, zstd.ZstdError)
 
 
 def extensions(path: Path) -> tuple[str, str]:
@@ -70,5 +71,5 @@ def open_log(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
     with path.open("rb", buffering=0) as raw:
         try:
             yield compressor.open(raw, "rb") if compressor else raw, raw
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error, zstd.ZstdError) as error:
+        except _DAMAGE as error:
             raise ValueError(f"{path} is cut short or damaged: {error}") from None

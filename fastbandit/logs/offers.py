@@ -43,7 +43,7 @@ class Offers:
         offsets = np.cumsum([0, *map(len, candidates.levels)], dtype=np.int64)
         place = find_places(shown_codes, candidates.codes, offsets, members, len(ids))
         if (place < 0).any():
-            row = int(np.argmin(place))
+            row = np.argmin(place)
             arm = ids[shown_codes[row]]
             raise ValueError(f"event {row} shows arm {arm!r}, which is not among its candidates")
         return cls(ids, offsets, members, candidates.codes, place)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, Unpack
 
 from fastbandit.aliases import Arm
-from fastbandit.policies.base import Options, Policy
+from fastbandit.policies.base import Options, Policy, Setting
 from fastbandit.settings import number
 from fastbandit_kernels.agents import Agent, Boltzmann, Optimist
 from fastbandit_kernels.counts import Averages
@@ -60,12 +60,14 @@ class UCB1(Policy):
     'new'
     """
 
+    alpha = Setting()
+
     def __init__(self, alpha: float = 1.0, **options: Unpack[Options]) -> None:
         super().__init__({"alpha": number("alpha", alpha, 0)}, **options)
 
     def _build_agent(self) -> Agent:
         # Never quite 0, so that an untried arm's infinite bonus still counts.
-        return Optimist(Averages(), self._settings["alpha"] or 1e-300)
+        return Optimist(Averages(), self.alpha or 1e-300)
 
 
 class Softmax(Policy):
@@ -77,11 +79,13 @@ class Softmax(Policy):
     0.731
     """
 
+    temperature = Setting()
+
     def __init__(self, temperature: float = 0.1, **options: Unpack[Options]) -> None:
         super().__init__(
             {"temperature": number("temperature", temperature, 0, math.inf)}, **options
         )
 
     def _build_agent(self) -> Agent:
-        temperature = self._settings["temperature"]
+        temperature = self.temperature
         return Boltzmann(Averages(), temperature) if temperature else Optimist(Averages(), 0)

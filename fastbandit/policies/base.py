@@ -1,5 +1,6 @@
 """What every policy shares. The per-call methods are compiled, in `Entry`."""
 
+import copy
 import copyreg
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -35,6 +36,19 @@ class Options(TypedDict, total=False):
     seed: int | None
 
 
+class Setting:
+    """A read-only view of one of a policy's settings."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, policy: "Policy | None", owner: type) -> Any:
+        return self if policy is None else copy.copy(policy._settings[self.name])
+
+    def __set__(self, policy: "Policy", value: object) -> None:
+        raise AttributeError(f"{self.name} is fixed when a policy is built")
+
+
 class Policy(Entry):
     """Chooses arms and learns from rewards. Every method is safe from many threads.
 
@@ -42,6 +56,9 @@ class Policy(Entry):
     candidate is a cold arm. `epsilon` mixes in uniform exploration. `ties` splits equal scores
     evenly, or gives them to the "first" candidate. An integer `seed` repeats exactly.
     """
+
+    epsilon = Setting()
+    ties = Setting()
 
     def __init__(
         self,
@@ -85,11 +102,6 @@ class Policy(Entry):
     def features(self) -> Features | None:
         """The width or schema of a context; None for a policy that ignores contexts."""
         return self._schema.features if self._schema else None
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments that shape this policy's choices. They are fixed once it is built."""
-        return dict(self._settings)
 
     def scores(self, x: Any = None, candidates: Iterable[Arm] | None = None) -> dict[Arm, Score]:
         """Each candidate's Score. It leaves the random state alone."""

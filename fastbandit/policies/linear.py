@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from fastbandit.aliases import Features
-from fastbandit.policies.base import Options, Policy
+from fastbandit.policies.base import Options, Policy, Setting
 from fastbandit.schema import Schema
 from fastbandit.settings import number
 from fastbandit_kernels.agents import Agent, Optimist
@@ -22,6 +22,10 @@ class LinUCB(Policy):
     >>> policy.select({"hour": 0.4, "device": "ios"}, ["politics", "sport"])
     'sport'
     """
+
+    alpha = Setting()
+    l2 = Setting()
+    intercept = Setting()
 
     def __init__(
         self,
@@ -44,5 +48,5 @@ class LinUCB(Policy):
 
     def _build_agent(self) -> Agent:
         assert self._schema is not None
-        ridge = Ridge(self._schema.width, self._settings["intercept"], self._settings["l2"])
-        return Optimist(ridge, self._settings["alpha"])
+        ridge = Ridge(self._schema.width, self.intercept, self.l2)
+        return Optimist(ridge, self.alpha)

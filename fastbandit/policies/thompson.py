@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias, Unpack
 
 from fastbandit.aliases import Arm
-from fastbandit.policies.base import Options, Policy
+from fastbandit.policies.base import Options, Policy, Setting
 from fastbandit.settings import number
 from fastbandit_kernels.agents import Agent, Sampler
 from fastbandit_kernels.codes import as_arms
@@ -25,6 +25,8 @@ class Thompson(Policy):
     0.6667
     """
 
+    prior = Setting()
+
     def __init__(
         self, prior: Prior | Mapping[Any, Prior] = (1, 1), **options: Unpack[Options]
     ) -> None:
@@ -35,11 +37,11 @@ class Thompson(Policy):
         super().__init__({"prior": prior}, **options)
 
     def _build_agent(self) -> Agent:
-        prior = self._settings["prior"]
+        prior = self.prior
         return Sampler(Betas([(1, 1), *prior.values()] if isinstance(prior, dict) else [prior]))
 
     def _own_priors(self) -> dict[Arm, int]:
-        prior = self._settings["prior"]
+        prior = self.prior
         return {arm: slot for slot, arm in enumerate(prior, 1)} if isinstance(prior, dict) else {}
 
 

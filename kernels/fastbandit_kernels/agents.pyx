@@ -1,4 +1,4 @@
-"""Ways to explore. An Agent joins one to an estimator, and is all that the loops know of a policy."""
+"""Ways to explore. An Agent joins one to an estimator, and is all that loops know of a policy."""
 
 cimport cython
 from libc.math cimport INFINITY, exp

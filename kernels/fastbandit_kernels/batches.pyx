@@ -7,7 +7,7 @@ from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.estimator cimport Estimator
 from fastbandit_kernels.loops cimport BLOCK
-from fastbandit_kernels.records cimport Batch, Query, offer
+from fastbandit_kernels.records cimport Batch, Query, set_candidates
 from fastbandit_kernels.roster cimport Pool
 
 import numpy as np
@@ -66,7 +66,7 @@ cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nog
     while start < job.rows:
         if job.which[start] != pool:
             pool = job.which[start]
-            offer(query, <int*>job.pools[2 * pool], job.pools[2 * pool + 1])
+            set_candidates(query, <int*>job.pools[2 * pool], job.pools[2 * pool + 1])
         stop = start
         while stop < min(start + BLOCK, job.rows) and job.which[stop] == pool:
             job.places[stop] = -1

@@ -40,7 +40,7 @@ cdef struct Runner:  # all the arms with one pair of shapes
 
 def win_chances(shapes):
     """shapes is (arms, 2). Equal shapes get exactly equal chances."""
-    shapes = shapes * np.minimum(1, 1e16 / shapes.sum(1, keepdims=True))  # as narrow as floats go
+    shapes = shapes * np.minimum(1, 1e14 / shapes.min(1, keepdims=True))  # as narrow as floats go
     distinct, which, copies = np.unique(
         shapes.view(complex)[:, 0], return_inverse=True, return_counts=True
     )
@@ -59,29 +59,27 @@ cdef void race(Runner* runners, int count) noexcept nogil:
     cdef Runner* runner
     cdef int i, k, m
     cdef double all_below[NODES]
-    cdef double half, mass, left = 1, crowd = 0
+    cdef double half, fall, mass, left = 1, crowd = 0
     for i in range(count):
         crowd += runners[i].copies
     for i in range(count):
         locate(runners + i, NEGLIGIBLE + log(crowd))
-    # Positions are kept relative to the highest top, so that very narrow peaks keep their digits.
-    cdef double origin = runners[0].mode + runners[0].top, z = 0
+    cdef double z = runners[0].mode + runners[0].top
     for i in range(count):
-        origin = max(origin, runners[i].mode + runners[i].top)
+        z = max(z, runners[i].mode + runners[i].top)
 
     while left > 1e-9:
-        half = panel_width(runners, count, origin, z) / 2
+        half = panel_width(runners, count, z) / 2
         left = 1
         for k in range(NODES):
             all_below[k] = 1
         for i in range(count):
             runner = runners + i
-            if origin - runner.mode + z - 2 * half >= runner.top:
+            if z - runner.mode - 2 * half >= runner.top:
                 continue
             for k in range(NODES):
-                runner.density[k] = half * exp(
-                    runner.log_peak + log_fall(runner, origin - runner.mode + z - half * (1 + node[k]))
-                )
+                fall = log_fall(runner, z - runner.mode - half * (1 + node[k]))
+                runner.density[k] = half * exp(runner.log_peak + fall)
             for k in range(NODES):
                 mass = runner.above
                 for m in range(NODES):
@@ -91,7 +89,7 @@ cdef void race(Runner* runners, int count) noexcept nogil:
             for k in range(NODES):
                 runner.above += weight[k] * runner.density[k]
             left *= power(max(1 - runner.above, 0.0), runner.copies)
-            if origin - runner.mode + z < 0 and runner.density[0] < 1e-14:
+            if z - runner.mode < 0 and runner.density[0] < 1e-14:
                 left = 0  # past this arm's whole mass, whatever rounding has left over
         for i in range(count):
             runner = runners + i
@@ -107,11 +105,12 @@ cdef inline double power(double base, double copies) noexcept nogil:
 
 cdef double log_fall(const Runner* runner, double offset) noexcept nogil:
     """The log density at this offset from the mode, less that at the mode."""
-    cdef double near = runner.a if offset < 0 else runner.b, total = runner.a + runner.b
-    cdef double t = -fabs(offset), change = near / total * expm1(t)
-    if change < -0.5:
-        return near * t - total * log(((runner.b if offset < 0 else runner.a) + near * exp(t)) / total)
-    return near * t - total * log1p(change)
+    # In terms of the smaller shape, since terms in the larger would cancel.
+    cdef double small = min(runner.a, runner.b), total = runner.a + runner.b
+    cdef double t = offset if runner.a <= runner.b else -offset
+    if t > 600:
+        return (small - total) * t - total * log(small / total)
+    return small * t - total * log1p(small / total * expm1(t))
 
 
 cdef double stirling_error(double n) noexcept nogil:
@@ -131,21 +130,21 @@ cdef void locate(Runner* runner, double depth) noexcept nogil:
         runner.top *= 1.25
 
 
-cdef double panel_width(const Runner* runners, int count, double origin, double z) noexcept nogil:
-    cdef double p = 1 / (1 + exp(-origin - z)), q = 1 / (1 + exp(origin + z))
-    cdef double width = max(1.5, fabs(origin + z) / 3)  # the densities have poles at ±iπ
+cdef double panel_width(const Runner* runners, int count, double z) noexcept nogil:
+    cdef double p = 1 / (1 + exp(-z)), q = 1 / (1 + exp(z))
+    cdef double width = max(1.5, fabs(z) / 3)  # the densities have poles at ±iπ
     cdef double own, gap, slope
     cdef const Runner* runner
     cdef int i
     for i in range(count):
         runner = runners + i
-        gap = origin - runner.mode + z - runner.top
+        gap = z - runner.mode - runner.top
         if gap > width:
             continue
         slope = fabs(runner.a * q - runner.b * p)
         own = min(1.5, 4 / slope) if gap > 0 else 4 / slope
         own = min(own, 1 / sqrt((runner.a + runner.b) * p * q))
         # In a long flat tail, stop well short of where the curvature returns.
-        own = min(own, max(1.5, (fabs(origin + z) - log(runner.a + runner.b)) / 2))
+        own = min(own, max(1.5, (fabs(z) - log(runner.a + runner.b)) / 2))
         width = min(width, max(gap, 0.0) + own)
     return width

@@ -110,7 +110,7 @@ def code_lists(lists, str name):
 
 def find_places(codes, pools, offsets, members, Py_ssize_t arm_count):
     """Where each row's arm stands in that row's pool, or -1."""
-    cdef Py_ssize_t size = len(codes), row, at
+    cdef Py_ssize_t size = len(codes), row, at, first, end
     cdef const int* arm = ints(codes, size)
     cdef const int* pool = ints(pools, size)
     cdef const cnp.int64_t* start = longs(offsets, len(offsets))
@@ -120,9 +120,10 @@ def find_places(codes, pools, offsets, members, Py_ssize_t arm_count):
     cdef cnp.int64_t* seen_at = longs(seen, arm_count)
     with nogil:
         for row in range(size):
-            if not start[pool[row]] <= seen_at[arm[row]] < start[pool[row] + 1]:
-                for at in range(start[pool[row]], start[pool[row] + 1]):
+            first, end = start[pool[row]], start[pool[row] + 1]
+            if not first <= seen_at[arm[row]] < end:
+                for at in range(first, end):
                     seen_at[member[at]] = at
             at = seen_at[arm[row]]
-            out[row] = at - start[pool[row]] if start[pool[row]] <= at < start[pool[row] + 1] else -1
+            out[row] = at - first if first <= at < end else -1
     return places

@@ -4,8 +4,6 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, exp, log, sqrt
 from libc.stdint cimport uint32_t, uint64_t
-from numpy.random cimport bitgen_t
-from numpy.random.c_distributions cimport random_standard_exponential, random_standard_gamma
 
 from fastbandit_kernels.arrays cimport doubles
 from fastbandit_kernels.draws cimport Stream, next_bits, next_unit
@@ -15,6 +13,17 @@ from fastbandit_kernels.records cimport Query, head_of
 import numpy as np
 
 cnp.import_array()
+
+# Declared here because cimporting numpy.random would also import it, at 10 ms and 5 MB.
+cdef extern from "numpy/random/distributions.h" nogil:
+    ctypedef struct bitgen_t:
+        void* state
+        uint64_t (*next_uint64)(void*) noexcept
+        uint32_t (*next_uint32)(void*) noexcept
+        double (*next_double)(void*) noexcept
+        uint64_t (*next_raw)(void*) noexcept
+    double random_standard_exponential(bitgen_t*)
+    double random_standard_gamma(bitgen_t*, double)
 
 
 cdef struct Tally:
@@ -28,7 +37,7 @@ cdef struct Tally:
 cdef class Averages(Estimator):
     """Each arm's mean reward, 0 while untried. Its spread is UCB1's, sqrt(2 ln N / n)."""
 
-    def __init__(self):
+    def __cinit__(self):
         self.shape(4, 0, 1)
         (<Tally*>self.table.heads)[0] = Tally(0, 0, 0, INFINITY)
 
@@ -82,7 +91,9 @@ cdef class Betas(Estimator):
             return successes / failures
         # Shapes below 1 give odds beyond a double's range; there, go on rising with their log.
         cdef double log_odds = log(successes / failures) - shift
-        return log_odds if log_odds < -230 else 1e100 * log_odds if log_odds > 230 else exp(log_odds)
+        if log_odds > 230:
+            return 1e100 * log_odds
+        return log_odds if log_odds < -230 else exp(log_odds)
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         from fastbandit_kernels.beta_race import win_chances

@@ -11,7 +11,7 @@ cnp.import_array()
 
 @cython.final
 cdef class Encoder:
-    def __cinit__(self, int width, dict fields not None):
+    def __init__(self, int width, dict fields not None):
         """fields maps each name to its first column and its levels' offsets, or None."""
         self.width = width
         self.fields = tuple([(name, start, levels) for name, (start, levels) in fields.items()])
@@ -66,7 +66,7 @@ cdef object missing(name, x):
 
 
 cdef inline bint copy_array(cnp.ndarray x, int width, double* out) noexcept:
-    if cnp.PyArray_NDIM(x) != 1 or cnp.PyArray_DIM(x, 0) != width or not cnp.PyArray_ISBEHAVED_RO(x):
+    if x.ndim != 1 or x.shape[0] != width or not cnp.PyArray_ISBEHAVED_RO(x):
         return False
     cdef const char* start = cnp.PyArray_BYTES(x)
     cdef Py_ssize_t i, step = cnp.PyArray_STRIDE(x, 0)

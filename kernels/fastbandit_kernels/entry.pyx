@@ -1,3 +1,4 @@
+# cython: nonecheck=True
 """The methods that users call, with no Python frame above them.
 
 Each one first converts and checks its input, which may run the caller's code; then passes the

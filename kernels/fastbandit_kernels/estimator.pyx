@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
 from fastbandit_kernels.arrays cimport aligned, doubles, ints
-from fastbandit_kernels.records cimport head_of, offer
+from fastbandit_kernels.records cimport head_of, set_candidates
 
 import numpy as np
 
@@ -171,5 +171,5 @@ cdef class Workspace:
             self.query.score = self.query.spread + room
             self.chances = self.query.score + room
             self.query.leaders = <int*>(self.chances + room)
-        offer(&self.query, slots, count)
+        set_candidates(&self.query, slots, count)
         return &self.query

@@ -83,7 +83,8 @@ cdef inline int sift(
     for block in range(rows // LANES):
         start = block * LANES
         for lane in range(LANES):
-            slot, context = query.slots[logged[start + lane]], query.context + (start + lane) * table.features - first
+            slot = query.slots[logged[start + lane]]
+            context = query.context + (start + lane) * table.features - first
             theta, lead = head_of(table, slot), 1 if first else context[0]
             own_variances[lane] = narrow_variance(width, table.bodies[slot], lead, context)
             mean = lead * theta[0]

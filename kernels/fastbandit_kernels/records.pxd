@@ -45,8 +45,8 @@ cdef inline double* head_of(const Table* table, int slot) noexcept nogil:
     return table.heads + slot * table.head_size
 
 
-cdef inline void offer(Query* query, const int* slots, int count) noexcept nogil:
-    """Sets the candidates. The query's arrays must have room for them."""
+cdef inline void set_candidates(Query* query, const int* slots, int count) noexcept nogil:
+    """The query's arrays must have room for them."""
     query.slots, query.count, query.weighed = slots, count, False
     cdef int i
     for i in range(RIVALS):

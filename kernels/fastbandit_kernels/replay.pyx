@@ -13,7 +13,7 @@ from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport Stream, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
-from fastbandit_kernels.records cimport Query, offer, promote
+from fastbandit_kernels.records cimport Query, promote, set_candidates
 
 import numpy as np
 
@@ -170,7 +170,7 @@ cdef class Run:
                 with gil:
                     self.look_up(codes + place, count - place)
             slots[place] = self.slot_of[codes[place]]
-        offer(query, slots, count)
+        set_candidates(query, slots, count)
         return 0
 
     cdef int look_up(self, const int* codes, int count) except -1:

@@ -16,7 +16,9 @@ from importlib import import_module
 
 cdef extern from *:
     """
-    #ifdef __x86_64__
+    #if defined(EMULATE_VECTORS)
+    #define cpu_has(feature) 1
+    #elif defined(__x86_64__)
     #define cpu_has(feature) __builtin_cpu_supports(feature)
     #else
     #define cpu_has(feature) 0
@@ -62,7 +64,7 @@ cdef class Ridge(Estimator):
             body[j] = 1 / l2
             body[padded + entry_at(j, j)] = 1
         head[padded + REACH] = (1 + 1e-6) / sqrt(l2)
-        head[padded + TIGHTEN_AT] = 2 * width  # with fewer rows, the prior's bound is near the truth
+        head[padded + TIGHTEN_AT] = 2 * width  # until then, the prior's bound is near enough
 
     cdef void read(self, Query* query) noexcept nogil:
         self.loops.read(&self.table, query)

@@ -1,0 +1,99 @@
+import json
+import os
+import pty
+import sys
+
+import pytest
+
+from fastbandit import progress
+from fastbandit.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def run_command(*arguments):
+        status = main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        return status, out, err
+
+    return run_command
+
+
+def test_with_no_log_it_replays_a_simulated_day(run):
+    status, out, err = run("replay", "--events", 50_000, "--runs", 3)
+    assert (status, err) == (0, "")
+    assert out.startswith("A simulated news day: 50,000 events, 3 runs")
+    assert all(word in out for word in ("CTR", "interval", "lift", "verdict", "events/s", "linucb"))
+
+
+@pytest.mark.parametrize(
+    "name", ["day.txt", "day.txt.gz", "day.csv", "day.parquet", "day.jsonl.zst"]
+)
+def test_a_written_day_replays_like_the_built_in_one(run, tmp_path, name):
+    def figures(*source):
+        options = "--policy", "LinUCB:alpha=0.1,ties=first", "--policy", "thompson:prior=(1,20)"
+        results = json.loads(run("replay", *source, *options, "--json")[1])["results"]
+        return [{**result, "events_per_second": 0} for result in results.values()]
+
+    assert run("simulate", "--out", tmp_path / name, "--events", 3000)[0] == 0
+    assert figures(tmp_path / name) == figures("--events", 3000)
+
+
+def test_options_name_a_tables_columns(run, tmp_path):
+    rows = [f"ad{i % 2};{i % 2};{i % 7};{'ab'[i % 3 > 0]}" for i in range(400)]
+    (tmp_path / "ads.csv").write_text("\n".join(["ad;sold;age;os", *rows]))
+    columns = tmp_path / "ads.csv", "--arm", "ad", "--reward", "sold", "--propensity", "uniform"
+    assert "linucb" not in run("replay", *columns)[1]
+    assert "--features" in run("replay", *columns, "--policy", "linucb")[2]
+    out = run("replay", *columns, "--features", "age, os", "--json")[1]
+    assert json.loads(out)["results"]["linucb"]["verdict"] == "better"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("replay absent.csv", "absent.csv: no such file"),
+        ("replay .", "folder"),
+        ("replay --policy best", "unknown policy 'best'"),
+        ("replay --policy linucb:beta=1", "it takes alpha, l2"),
+        ("replay --policy linucb:alpha=high", "alpha must be a number"),
+        ("replay --policy linucb:alpha=exit()", "settings such as"),
+        ("replay --runs many", "not a valid integer"),
+        ("replay --events 0", "events must be"),
+        ("replay --arm ad", "no log was given"),
+        ("simulate", "--out"),
+        ("simulate --events 9 --out day.xlsx", "can't tell a format"),
+        ("simulate --events 9 --out absent/day.txt", "no folder"),
+        ("reply", "No such command"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(run, arguments, message):
+    status, out, err = run(*arguments.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+def test_progress_shows_on_a_terminal_only(run, monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    arguments = "replay", "--events", 1000, "--runs", 1
+    assert run(*arguments)[2] == ""
+    screen, terminal = pty.openpty()
+    with open(terminal, "w") as stderr, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stderr)
+        run(*arguments)
+        assert b"Replaying" in os.read(screen, 4096)
+    os.close(screen)
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [("random_all", "38 clicks can't rank policies"), ("bts_all", "of 10,000 rows survived")],
+)
+def test_the_open_bandit_samples_are_inconclusive(run, real_data, name, phrase):
+    log = real_data / f"obd/{name}.csv.gz"
+    status, out, _ = run("replay", log, "--policy", "linucb", "--policy", "thompson")
+    assert status == 0
+    assert phrase in out
+    assert "inconclusive" in out
+    assert "better" not in out
