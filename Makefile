@@ -1,0 +1,49 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := $(wildcard $(addprefix kernels/fastbandit_kernels/*., pyx pxd pxi))
+STUBS := $(basename $(notdir $(wildcard kernels/fastbandit_kernels/*.pyi)))
+ONE_THREAD := FASTBANDIT_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1
+
+.PHONY: demo test test-checked lint bench clean
+
+demo: .venv/built
+	$(BIN)/fastbandit replay
+
+test: .venv/built .venv/extra-test
+	$(BIN)/pytest
+
+# The tests again, on kernels built with bounds checks and AddressSanitizer. Needs GCC on Linux.
+test-checked: .venv/built .venv/extra-test .venv/extra-lint
+	FASTBANDIT_CHECKED=1 $(BIN)/python setup.py -q build_ext -b build/checked/lib -t build/checked/o
+	cp kernels/fastbandit_kernels/__init__.py build/checked/lib/fastbandit_kernels/
+	PYTHONPATH=$(CURDIR)/build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+	$(BIN)/pytest --ignore-glob='*test_tables*' --ignore-glob='*test_writing*'
+
+lint: .venv/built .venv/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(KERNELS)
+	$(BIN)/mypy
+	MYPYPATH=kernels $(BIN)/stubtest --ignore-missing-stub $(addprefix fastbandit_kernels., $(STUBS))
+
+bench: .venv/built .venv/extra-bench
+	$(ONE_THREAD) $(BIN)/pytest bench -q -rN -W ignore --benchmark-quiet
+
+clean:
+	rm -rf .venv build dist *.egg-info kernels/fastbandit_kernels/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/built: pyproject.toml setup.py $(KERNELS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# An extra's packages alone, so that the kernels are not built again for each.
+.venv/extra-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -c "import tomllib; project = tomllib.load(open('$<', 'rb'))['project']; \
+	print(*project['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
+	touch $@
