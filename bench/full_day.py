@@ -39,7 +39,7 @@ def main(folder: str) -> None:
 
     day, text = news_day(EVENTS), f"{folder}/day.txt"
     # One time throughout, so that the file can follow itself ten times and still be in order.
-    day._columns["timestamps"][:] = day.timestamps[0]
+    day._columns["timestamps"] = day.timestamps.clip(max=day.timestamps[0])
     write_r6a(day, Path(text))
     subprocess.run(["gzip", "--keep", text], check=True)
 
