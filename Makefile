@@ -5,10 +5,13 @@ KERNELS := $(wildcard $(addprefix kernels/fastbandit_kernels/*., pyx pxd pxi))
 STUBS := $(basename $(notdir $(wildcard kernels/fastbandit_kernels/*.pyi)))
 ONE_THREAD := FASTBANDIT_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1
 
-.PHONY: demo test test-checked lint bench clean
+.PHONY: demo service test test-checked lint bench clean
 
 demo: .venv/built
 	$(BIN)/fastbandit replay
+
+service: .venv/built .venv/extra-example
+	$(BIN)/uvicorn --app-dir examples service:app
 
 test: .venv/built .venv/extra-test
 	$(BIN)/pytest
@@ -16,10 +19,11 @@ test: .venv/built .venv/extra-test
 # The tests again, on kernels built with bounds checks and AddressSanitizer. Needs GCC on Linux.
 test-checked: .venv/built .venv/extra-test .venv/extra-lint
 	FASTBANDIT_CHECKED=1 $(BIN)/python setup.py -q build_ext -b build/checked/lib -t build/checked/o
-	cp kernels/fastbandit_kernels/__init__.py build/checked/lib/fastbandit_kernels/
+	cp kernels/fastbandit_kernels/*.py build/checked/lib/fastbandit_kernels/
 	PYTHONPATH=$(CURDIR)/build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
-	$(BIN)/pytest --ignore-glob='*test_tables*' --ignore-glob='*test_writing*'
+	$(BIN)/pytest --ignore-glob='*test_tables*' --ignore-glob='*test_writing*' \
+	--ignore-glob='*test_serving*' --ignore-glob='*test_example*'
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .

@@ -8,19 +8,26 @@ from fastbandit.policies.averaging import UCB1, EpsilonGreedy, Random, Softmax
 from fastbandit.policies.base import Policy, Score
 from fastbandit.policies.linear import LinUCB
 from fastbandit.policies.thompson import Thompson
+from fastbandit_kernels.decision import Decision
 
 if TYPE_CHECKING:
+    from fastbandit import serving
     from fastbandit.evaluation.replay import compare, replay
     from fastbandit.evaluation.result import Comparison, Result
+    from fastbandit.joiner import Joiner
     from fastbandit.logs.log import Log
     from fastbandit.logs.reading import read_log
+    from fastbandit.policies.merging import merge
+    from fastbandit.saving import load
 
 __version__ = "0.1.0"
 __all__ = [
     "UCB1",
     "Arm",
     "Comparison",
+    "Decision",
     "EpsilonGreedy",
+    "Joiner",
     "LinUCB",
     "Log",
     "Policy",
@@ -30,16 +37,22 @@ __all__ = [
     "Softmax",
     "Thompson",
     "compare",
+    "load",
+    "merge",
     "read_log",
     "replay",
+    "serving",
 ]
 
-# A service that only decides never loads these.
-_OFFLINE = {
+# Loaded on first use, so that a program that only selects starts quickly.
+_LAZY = {
     "Comparison": "evaluation.result",
+    "Joiner": "joiner",
     "Log": "logs.log",
     "Result": "evaluation.result",
     "compare": "evaluation.replay",
+    "load": "saving",
+    "merge": "policies.merging",
     "read_log": "logs.reading",
     "replay": "evaluation.replay",
 }
@@ -47,9 +60,11 @@ _OFFLINE = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _OFFLINE:
+        if name == "serving":
+            return import_module("fastbandit.serving")
+        if name not in _LAZY:
             raise AttributeError(f"module 'fastbandit' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"fastbandit.{_OFFLINE[name]}"), name)
+        globals()[name] = getattr(import_module(f"fastbandit.{_LAZY[name]}"), name)
         return globals()[name]
 
 

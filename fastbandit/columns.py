@@ -90,9 +90,15 @@ def infer_column(values: Any, name: str) -> Column:
     if isinstance(values, Coded):
         return values
     array = np.asarray(values)
-    if array.dtype.kind in "UO" and any(isinstance(value, str) for value in array):
+    has_text = array.dtype.kind in "UO" and any(isinstance(value, str) for value in array)
+    if has_text or is_categorical(getattr(values, "dtype", getattr(values, "type", None))):
         return category_column(values, name)
     return number_column(array, name).copy()
+
+
+def is_categorical(dtype: object) -> bool:
+    """Whether pandas, Polars or Arrow declares a column to hold categories."""
+    return str(dtype).lower().startswith(("categor", "enum", "dictionary"))
 
 
 def _is_records(table: Table) -> bool:

@@ -66,6 +66,8 @@ class Schema:
         """One checked row of `width` numbers for each row of the table."""
         if self.fields and column_names(table) is not None:
             return self._encode_columns(take_columns(table, self.fields))
+        if isinstance(table, Mapping):
+            raise TypeError("X must be rows of numbers, got a dict: build the policy with a schema")
         matrix = as_numbers(table, "X")
         if matrix.shape == (0,):
             return matrix.reshape(0, self.width)

@@ -1,8 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from line_up import POLICIES
+from servers import RedisServer
 
 from fastbandit_kernels import ridge
 
@@ -13,10 +16,24 @@ settings.load_profile("quick")
 @pytest.fixture(scope="module", params=ridge.RUNNABLE)
 def every_build(request):
     """Runs a test on each build of the vector loops that this CPU can run."""
-    usual = ridge.IN_USE
-    ridge.use_loops(request.param)
-    yield
-    ridge.use_loops(usual)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ridge, "IN_USE", request.param)
+        yield
+
+
+@pytest.fixture(params=POLICIES)
+def make(request):
+    return POLICIES[request.param]
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
+    server = RedisServer(tmp_path)
+    server.start()
+    yield server
+    server.kill()
 
 
 @pytest.fixture

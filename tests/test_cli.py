@@ -58,6 +58,8 @@ def test_options_name_a_tables_columns(run, tmp_path):
         ("replay --policy linucb:beta=1", "it takes alpha, l2"),
         ("replay --policy linucb:alpha=high", "alpha must be a number"),
         ("replay --policy linucb:alpha=exit()", "settings such as"),
+        ("replay --policy linucb:l2=1,l2=2", "each once"),
+        ("replay --policy random --policy random", "given twice"),
         ("replay --runs many", "not a valid integer"),
         ("replay --events 0", "events must be"),
         ("replay --arm ad", "no log was given"),
@@ -76,7 +78,7 @@ def test_a_mistake_is_one_line_and_status_2(run, arguments, message):
 def test_progress_shows_on_a_terminal_only(run, monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
-    arguments = "replay", "--events", 1000, "--runs", 1
+    arguments = "replay", "--events", 100_000
     assert run(*arguments)[2] == ""
     screen, terminal = pty.openpty()
     with open(terminal, "w") as stderr, monkeypatch.context() as patch:
@@ -97,3 +99,14 @@ def test_the_open_bandit_samples_are_inconclusive(run, real_data, name, phrase):
     assert phrase in out
     assert "inconclusive" in out
     assert "better" not in out
+
+
+def test_the_line_up_suits_the_log_and_features_can_be_typed(run, tmp_path):
+    rows = [f"{i % 2},{29.5 * (i % 2)},{i % 3 or 'none'}" for i in range(400)]
+    (tmp_path / "sales.csv").write_text("\n".join(["arm,reward,zone", *rows]))
+    command = "replay", tmp_path / "sales.csv", "--propensity", "uniform", "--features"
+    assert "--features zone:str" in run(*command, "zone")[2]
+    assert "is the reward" in run(*command, "reward")[2]
+    results = json.loads(run(*command, "zone:str", "--json")[1])["results"]
+    assert "linucb" in results
+    assert "thompson" not in results

@@ -1,4 +1,4 @@
-"""What every policy must do. A new policy joins by one line in POLICIES."""
+"""What every policy must do."""
 
 import copy
 import os
@@ -8,51 +8,13 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from line_up import ARMS, POLICIES, X, future, scores, traffic, trained
 
 import fastbandit as fb
-
-POLICIES = {
-    "Random": fb.Random,
-    "EpsilonGreedy": fb.EpsilonGreedy,
-    "UCB1": partial(fb.UCB1, 0.2),
-    "Softmax": partial(fb.Softmax, 0.3),
-    "Thompson": fb.Thompson,
-    "LinUCB": partial(fb.LinUCB, 3),
-}
-ARMS = ["a", "b", 3, 4]
-X = [0.2, -0.4, 1.0]
-
-
-@pytest.fixture(params=POLICIES)
-def make(request):
-    return POLICIES[request.param]
-
-
-def traffic(rows=60, seed=0):
-    rng = np.random.default_rng(seed)
-    arms = [ARMS[i] for i in rng.integers(4, size=rows)]
-    return arms, rng.integers(2, size=rows).astype(float), rng.normal(size=(rows, 3))
-
-
-def trained(make, **options):
-    policy = make(**{"seed": 1, **options})
-    policy.update_batch(*traffic())
-    return policy
-
-
-def scores(policy):
-    return np.array(list(policy.scores(X, ARMS).values()))
-
-
-def future(policy):
-    """All that can be seen of a policy, its random state included."""
-    draws = [policy.select(X, [*ARMS, "new", "newer"]) for _ in range(30)]
-    return policy.arms, policy.scores(X, ARMS), draws
 
 
 def test_an_excluded_arm_is_never_chosen(make):
@@ -181,6 +143,7 @@ def test_a_weight_counts_as_repeats(make):
     np.testing.assert_allclose(scores(policy), scores(twin), rtol=1e-12)
 
 
+SLATE = fb.Decision("id", 0, ["a", "fresh"], [0.5, 1], X, ["a", "fresh"])
 BAD_CALLS = {
     "NaN reward": lambda p: p.update("fresh", np.nan, X),
     "infinite reward": lambda p: p.update("a", np.inf, X),
@@ -202,6 +165,11 @@ BAD_CALLS = {
     "negative weights": lambda p: p.update_batch(["a", "b"], [1, 1], [X, X], weights=[1, -1]),
     "short rewards": lambda p: p.update_batch(["a", "b"], [1], [X, X]),
     "too few lists": lambda p: p.select_batch([X, X, X], [["a"], ["b"]]),
+    "too long a slate": lambda p: p.decide(X, ARMS, k=5),
+    "an empty slate": lambda p: p.decide(X, ARMS, k=0),
+    "a time in milliseconds": lambda p: p.decide(X, ARMS, now=1.7e12),
+    "a NaN in the last slot": lambda p: p.learn(SLATE, [1, np.nan]),
+    "too few rewards": lambda p: p.learn(SLATE, [1]),
     "an empty last list": lambda p: p.select_batch([X, X], [["a"], []]),
 }
 
@@ -312,7 +280,17 @@ def test_an_interrupted_batch_changes_nothing():
             if reader.is_alive():
                 return signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    def on_signal(*_):  # as one that saves before exit would
+        assert copy.copy(policy).scores(rows[0]) == before
+        with pytest.raises(RuntimeError, match="in the middle of another call"):
+            policy.update(0, 1, rows[0])
+        raise KeyboardInterrupt
+
     threading.Thread(target=interrupt_once_inside, daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):
-        policy.update_batch(np.arange(len(rows)) % 50, np.ones(len(rows)), rows)
+    usual = signal.signal(signal.SIGINT, on_signal)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            policy.update_batch(np.arange(len(rows)) % 50, np.ones(len(rows)), rows)
+    finally:
+        signal.signal(signal.SIGINT, usual)
     assert policy.scores(rows[0]) == before

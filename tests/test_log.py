@@ -1,3 +1,6 @@
+import time
+from datetime import date, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,3 +70,17 @@ def test_large_ids_lose_no_digit():
 def test_bad_logs_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fb.Log(**{"arms": ["a", "b"], "rewards": [0, 1], **options})
+
+
+def test_dates_without_a_zone_are_utc_wherever_the_machine_is(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EST5")
+        time.tzset()
+        log = fb.Log([1, 2], [0, 1], timestamps=[datetime(1970, 1, 2), date(1970, 1, 3)])
+    time.tzset()
+    assert log.timestamps.tolist() == [86_400, 172_800]
+
+
+def test_a_categorical_column_of_numbers_stays_categorical():
+    frame = pd.DataFrame({"zone": pd.Categorical([20, 10])})
+    assert fb.Log([1, 2], [0, 1], frame).features == {"zone": [10, 20]}

@@ -166,3 +166,8 @@ def test_mixed_formats_and_column_options_are_refused(save):
         fb.read_log([save(R6A), save(R6B, "b.txt")])
     with pytest.raises(ValueError, match="no column for arm"):
         fb.read_log(save(R6A), arm="item")
+
+
+def test_a_file_cut_inside_an_article_is_refused(save):
+    with pytest.raises(ValueError, match="line 2: the file is cut short"):
+        fb.read_log(save(R6A[:-25]))

@@ -1,6 +1,8 @@
 import json
 import signal
 import threading
+from collections import deque
+from copy import copy
 
 import naive
 import numpy as np
@@ -64,7 +66,7 @@ def test_replay_leaves_the_policy_as_it_was_and_repeats(monkeypatch):
     policy, log = fb.LinUCB(2, epsilon=0.1), logged(chances=(0.2, 0.3, 0.5))
     result = fb.replay(policy, log, runs=4)
     assert policy.arms == []
-    assert len({str(copy.scores([0, 0])) for copy in result.policies}) == 4
+    assert len({str(each.scores([0, 0])) for each in result.policies}) == 4
     assert result != fb.replay(policy, log, runs=4, seed=1)
     monkeypatch.setenv("FASTBANDIT_THREADS", "1")
     monkeypatch.setattr(traffic, "STRETCH_NUMBERS", 2002)
@@ -235,3 +237,64 @@ def test_an_interrupt_stops_every_thread():
         fb.replay(fb.Thompson(), log, runs=2000)
     timer.join()
     assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("events", [5000, 100_000])
+def test_a_partly_pinned_log_gives_no_verdict(events):
+    rng = np.random.default_rng(0)
+    pinned = rng.random(events) < 0.06
+    arms = np.where(pinned, 0, rng.integers(5, size=events))
+    clicks = rng.random(events) < np.where(pinned, 0.5, 0.02)
+    log = fb.Log(arms, clicks, propensities=np.where(pinned, 1, 0.2))
+    try:
+        answer = fb.replay(fb.Random(), log).reason
+    except ValueError as refusal:
+        answer = str(refusal)
+    assert "epsilon" in answer
+
+
+def test_a_few_large_slates_give_no_verdict():
+    rng = np.random.default_rng(0)
+    events = rng.integers(3, size=3000), rng.normal(1, 1, 3000)
+    one = fb.replay(always(0), fb.Log(*events, propensities="uniform", decision_ids=[1] * 3000))
+    assert (one.verdict, one.interval) == ("inconclusive", (-np.inf, np.inf))
+    positions = np.r_[1, rng.integers(2, 5, 2999)]
+    log = fb.Log(*events, propensities="uniform", positions=positions, timestamps=np.zeros(3000))
+    assert np.diff(fb.replay(always(0), log).interval) == pytest.approx(0.124, abs=0.02)
+
+
+def test_rare_large_rewards_earn_few_false_verdicts():
+    rng, verdicts = np.random.default_rng(0), []
+    for _ in range(600):
+        rewards = (rng.random(3000) < 0.05) * rng.lognormal(0, 1, 3000)
+        log = fb.Log(rng.integers(10, size=3000), rewards, propensities="uniform")
+        verdicts.append(fb.replay(always(0), log, runs=1).verdict)
+    assert verdicts.count("worse") / 600 < 0.05
+    assert verdicts.count("better") / 600 < 0.05
+
+
+def test_categories_spelt_otherwise_are_refused():
+    log = fb.Log([0, 1], [0, 1], {"zone": [1, 2]}, propensities="uniform")
+    with pytest.raises(ValueError, match="categories of 'zone'"):
+        fb.replay(fb.LinUCB({"zone": ["1", "2"]}), log)
+
+
+@pytest.mark.parametrize("delay", [1, 7, 300, 10**6])
+@pytest.mark.parametrize("policy", [fb.LinUCB(5, ties="first"), fb.UCB1(0.1, ties="first")])
+def test_a_delay_follows_the_joiners_rule(policy, delay, monkeypatch):
+    monkeypatch.setattr(traffic, "STRETCH_NUMBERS", 5 * 1111)
+    day, joiner, on_the_way, matched = news_day(12_000), fb.Joiner(copy(policy), 1e9), deque(), 0
+    events = day.arms.tolist(), day.rewards, day.contexts, day.candidates
+    for now, (arm, reward, x, offered) in enumerate(zip(*events, strict=True)):
+        while on_the_way and on_the_way[0][0] + delay < now:
+            joiner.reward(*on_the_way.popleft()[1:], now=now)
+        decision = joiner.policy.decide(x, offered, now=now)
+        if decision.arm == arm:
+            joiner.shown(decision)
+            on_the_way.append((now, decision.id, arm, reward))
+            matched += 1
+    for _, *reward in on_the_way:
+        joiner.reward(*reward, now=now)
+    result = fb.replay(policy, day, runs=1, delay=delay)
+    assert result.n_matched == matched
+    assert result.policies[0].scores(x) == joiner.policy.scores(x)

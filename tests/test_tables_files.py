@@ -3,7 +3,6 @@
 import gzip
 import signal
 import threading
-import time
 from datetime import UTC, datetime
 
 import pytest
@@ -137,12 +136,13 @@ def test_ctrl_c_stops_a_query():
     def count_for_minutes():
         with open_database() as database:
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-            database.run("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
+            try:
+                database.run("CREATE TABLE sums AS SELECT sum(hash(range)) FROM range(10000000000)")
+            finally:
+                assert database.run("SHOW TABLES").fetchall() == []
 
-    start = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         count_for_minutes()
-    assert time.monotonic() - start < 3
 
 
 def test_line_limit(read):

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import click
 
 import fastbandit
+from fastbandit.cli.learn import learn
 from fastbandit.cli.replay import replay
 from fastbandit.cli.simulate import simulate
 
 
-@click.group(commands=[replay, simulate], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[learn, replay, simulate], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(fastbandit.__version__)
 def commands() -> None:
-    """Fast contextual bandits: compare policies on logged traffic."""
+    """Fast contextual bandits: compare policies on logged traffic, and learn from a fleet."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         problem = error.format_message()
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ModuleNotFoundError) as error:
         problem = str(error)
     except MemoryError:
         problem = "out of memory: use fewer runs, features or events"

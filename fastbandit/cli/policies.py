@@ -67,10 +67,14 @@ def _settings(text: str) -> dict[str, Any]:
     try:
         call = ast.parse(f"policy({text})", mode="eval").body
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
-            return {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+            settings = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+            if len(settings) == len(call.keywords):
+                return settings
     except (SyntaxError, ValueError):
         pass
-    raise ValueError(f"expected a policy's settings such as alpha=0.2,l2=10, got {text!r}")
+    raise ValueError(
+        f"expected a policy's settings such as alpha=0.2,l2=10, each once, got {text!r}"
+    )
 
 
 def _value(node: ast.expr) -> Any:

@@ -4,14 +4,9 @@ from pathlib import Path
 
 import click
 
-from fastbandit.evaluation.news import news_day
+from fastbandit.evaluation.news import DEFAULT_EVENTS, news_day
 from fastbandit.logs.files import extensions
 from fastbandit.logs.r6_writing import write_r6a
-
-DEFAULT_EVENTS = 1_000_000
-events_option = click.option(
-    "--events", default=DEFAULT_EVENTS, show_default=True, help="Events in the simulated day."
-)
 
 
 @click.command()
@@ -22,7 +17,7 @@ events_option = click.option(
     metavar="FILE",
     help=".txt for R6A text, or .csv, .tsv, .jsonl or .parquet; add .gz or .zst to compress text.",
 )
-@events_option
+@click.option("--events", default=DEFAULT_EVENTS, show_default=True, help="In the day.")
 @click.option("--seed", default=0, show_default=True, help="Picks the day.")
 def simulate(out: Path, events: int, seed: int) -> None:
     """Write a simulated news day as a log."""

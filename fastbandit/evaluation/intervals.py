@@ -19,6 +19,7 @@ class Estimate:
     noise: Floats  # what each independent group of rows adds to the error
     runs: Floats  # each run's departure from the mean, scaled to the part that counts
     rows: float  # in one run
+    groups: float  # independent ones among those rows
     binary: bool
 
     def covariance(self, other: "Estimate") -> float:
@@ -30,16 +31,20 @@ class Estimate:
 
     def margins(self, level: float) -> tuple[float, float]:
         """How far the interval reaches below and above the value."""
-        if self.rows < 2 and not self.binary:
+        if self.groups < 2 and (self.rows >= 2 or not self.binary):
             return math.inf, math.inf
         variance, noise = self.covariance(self), float(self.noise @ self.noise)
-        freedom = max(min(self.rows, len(self.noise)) - 1, 1)
+        freedom = max(self.groups - 1, 1)
+        small_sample = 1 + 1 / freedom
         if variance > noise:  # Satterthwaite's
             shares = noise / variance, 1 - noise / variance
             freedom = 1 / (shares[0] ** 2 / freedom + shares[1] ** 2 / (len(self.runs) - 1))
         t = student_quantile(level, max(int(freedom), 1))
         if not self.binary:
-            return t * math.sqrt(variance), t * math.sqrt(variance)
+            error = math.sqrt(variance * small_sample)
+            skew = float(((self.noise / error) ** 3).sum()) if error else 0
+            return error * _unskewed(t, skew), -error * _unskewed(-t, skew)
+        variance *= small_sample
         # Wilson's interval, which holds up with few clicks, at the size that the variance implies.
         p = self.value
         size = min(self.rows, p * (1 - p) / variance) if variance and 0 < p < 1 else self.rows
@@ -82,6 +87,13 @@ def lift_interval(a: Estimate, b: Estimate, level: float) -> Interval:
         return (middle + side * root) / square - sign
 
     return end(-1, a_below, b_above), end(1, a_above, b_below)
+
+
+def _unskewed(t: float, skew: float) -> float:
+    """Hall's (1992) correction. A sample that misses the rare large rewards looks too certain."""
+    if abs(skew) < 1e-6:
+        return t
+    return 3 / skew * (math.cbrt(1 + skew * (t - skew / 6)) - 1)
 
 
 def _correlation(a: Estimate, b: Estimate) -> float:

@@ -11,6 +11,7 @@ from fastbandit.columns import Coded
 from fastbandit.logs.log import Log
 from fastbandit.settings import whole_number
 
+DEFAULT_EVENTS = 1_000_000
 MAX_EVENTS = 50_000_000
 STEPS = 288  # of five minutes
 MIDNIGHT = 1_700_006_400
@@ -20,7 +21,7 @@ CLUSTER_CTR = np.array([0.043, 0.051, 0.043, 0.059, 0.011]) * 1.15 * np.exp(0.25
 CLUSTER_LOYALTY = np.array([2, 2, 2.5, 2.5, 20])
 
 
-def news_day(events: int = 1_000_000, seed: int = 0) -> Log:
+def news_day(events: int = DEFAULT_EVENTS, seed: int = 0) -> Log:
     events = whole_number("events", events, 1, MAX_EVENTS)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     pools, born = _pools(rng)

@@ -29,14 +29,21 @@ MAX_RUNS = 10_000
 
 
 def replay(
-    policy: Policy, log: Any, *, runs: int = 20, seed: int | None = 0, level: float = 0.95
+    policy: Policy,
+    log: Any,
+    *,
+    runs: int = 20,
+    delay: int = 0,
+    seed: int | None = 0,
+    level: float = 0.95,
 ) -> Result:
     """What the policy would have earned on the log, learning as it goes.
 
     It trains `runs` copies, each reseeded from `(seed, run)`, and leaves `policy` as it was.
     `log` is a Log, or anything that `read_log` takes without options; R6 files are streamed.
+    With a `delay`, a match counts as no reward until that many more events have passed.
     """
-    return compare({"policy": policy}, log, runs=runs, seed=seed, level=level)["policy"]
+    return compare({"": policy}, log, runs=runs, delay=delay, seed=seed, level=level)[""]
 
 
 def compare(
@@ -44,6 +51,7 @@ def compare(
     log: Any,
     *,
     runs: int = 20,
+    delay: int = 0,
     seed: int | None = 0,
     level: float = 0.95,
 ) -> Comparison:
@@ -51,12 +59,13 @@ def compare(
     if not isinstance(policies, Mapping) or not policies:
         raise TypeError(f"policies must be a dict of names and policies, got {policies!r:.60}")
     runs = whole_number("runs", runs, 1, MAX_RUNS)
+    delay = whole_number("delay", delay, 0, 10**15)
     level = number("level", level, 0.01, 0.999999)
     key = random_key(seed)
     copies = {name: _copies(policy, runs) for name, policy in policies.items()}
     traffic = Traffic(log if isinstance(log, Log | R6Reader) else open_source(log))
     teams = {
-        name: [Run(copy, key, run) for run, copy in enumerate(team)]
+        name: [Run(copy, key, run, delay) for run, copy in enumerate(team)]
         for name, team in copies.items()
     }
     return summarise(teams, _play(teams, traffic), traffic, level)
@@ -65,14 +74,14 @@ def compare(
 def _copies(policy: Policy, count: int) -> list[Policy]:
     if not isinstance(policy, Policy):
         raise TypeError(f"expected a fastbandit policy such as LinUCB(5), got {policy!r:.60}")
-    state = policy.__getstate__()
+    state = policy._export()
     if count * state["records"].nbytes > MAX_MODEL_BYTES:
         raise ValueError(
             f"{count} copies of this policy would pass {MAX_MODEL_BYTES >> 30} GiB: use fewer runs"
         )
-    copies = [type(policy).__new__(type(policy)) for _ in range(count)]
+    copies = [policy._blank() for _ in range(count)]
     for copy in copies:
-        copy.__setstate__(state)
+        copy._import(state, copy is copies[-1])
     return copies
 
 
@@ -103,6 +112,8 @@ def _play(teams: Mapping[str, list[Run]], traffic: Traffic) -> Tally:
                 raise
             tally.add(events)
             report(share_before := stretch.share_done)
+    for _, run in jobs:
+        run.finish()
     return tally
 
 
@@ -116,6 +127,8 @@ def _prepare(
     traffic: Traffic, policies: Mapping[str, Policy]
 ) -> Iterator[tuple[Stretch, Events, dict[str, Floats]]]:
     schemas = {name: policy._schema for name, policy in policies.items()}
+    for schema in filter(None, set(schemas.values())):
+        traffic.check_categories(schema)
     first = 0
     for stretch in traffic.stretches(max(s.width if s else 0 for s in schemas.values())):
         log = stretch.log

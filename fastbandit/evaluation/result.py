@@ -96,10 +96,10 @@ class Comparison(Mapping[str, Result]):
 
     def _heading(self) -> str:
         first = next(iter(self.values()))
-        runs = len(first.policies)
+        runs, events = len(first.policies), first.n_events
         return (
-            f"{first.n_events:,} events, {runs} run{'s' * (runs > 1)}; the logger's own "
-            f"{_measure(first)} was {_amount(first.baseline, first.binary)}"
+            f"{events:,} event{'s' * (events > 1)}, {runs} run{'s' * (runs > 1)}; "
+            f"the logger's own {_measure(first)} was {_amount(first.baseline, first.binary)}"
         )
 
     def _tables(self) -> list[list[list[str]]]:

@@ -15,7 +15,7 @@ from fastbandit.evaluation.intervals import (
     lift_interval,
 )
 from fastbandit.evaluation.result import Comparison, Difference, Result, Verdict
-from fastbandit.evaluation.traffic import CLEARLY_BELOW_ONE, Traffic
+from fastbandit.evaluation.traffic import WHOLE, Traffic
 from fastbandit_kernels.replay import Events, Run
 
 # Below these, in one run's matched rows, no interval deserves to be called a verdict.
@@ -105,7 +105,8 @@ def _estimate(sums: Floats, rows: float, binary: bool) -> Estimate | None:
     values = np.divide(rewards.sum(1), totals, out=np.full(len(sums), value), where=totals > 0)
     errors = (rewards - values[:, None] * weights) / totals.sum()
     spread = (values - values.mean()) * math.sqrt(_spread_factor(errors))
-    return Estimate(value, errors.sum(0), spread, rows, binary)
+    groups = float((weights > 0).sum(1).mean())
+    return Estimate(value, errors.sum(0), spread, rows, groups, binary)
 
 
 def _spread_factor(errors: Floats) -> float:
@@ -131,15 +132,16 @@ def _verdict(gap: Interval, doubt: str | None) -> Verdict:
 
 def _lack_of_evidence(estimate: Estimate | None, tally: Tally) -> str | None:
     rows = estimate.rows if estimate else 0
-    rate = max(tally.nonzero / tally.events, estimate.value if estimate and tally.binary else 0)
-    if tally.nonzero < tally.events and rows * rate < FEWEST_CLICKS:
+    expected = rows * tally.nonzero / tally.events
+    found = rows * estimate.value if estimate and tally.binary else 0
+    if tally.nonzero < tally.events and expected < FEWEST_CLICKS and found < 3 * FEWEST_CLICKS:
         kind = "click" if tally.binary else "nonzero reward"
         return (
             f"{tally.nonzero:,} {kind}{'s' * (tally.nonzero != 1)} can't rank policies: "
             f"the rows that a run matches would hold fewer than {FEWEST_CLICKS} of them."
         )
-    if rows < FEWEST_ROWS:
-        return f"A run matches fewer than {FEWEST_ROWS} rows, which can't rank policies."
+    if not estimate or estimate.groups < FEWEST_ROWS:
+        return f"A run matches fewer than {FEWEST_ROWS} decisions, which can't rank policies."
     return None
 
 
@@ -150,8 +152,14 @@ def _check_support(runs: list[Run], tally: Tally, traffic: Traffic) -> str | Non
     # Weighted matches add up to the log's length when every choice had its chance to match.
     judged = np.mean([run.sums[1].sum() for run in runs]) / traffic.floor / tally.events
     matched = max(sum(run.matched for run in runs) / len(runs), 1)
-    if judged * (1 + 4 / math.sqrt(matched)) >= CLEARLY_BELOW_ONE:
+    slack = 4 * judged * math.sqrt((1 - min(matched / tally.events, 1)) / matched)
+    if judged - slack >= WHOLE:
         return None
+    if judged + slack >= WHOLE:
+        return (
+            f"The logger never explored {1 - traffic.support:.0%} of the candidates, and this "
+            "policy may want them: log with epsilon above 0."
+        )
     if traffic.pools_unknown:
         return f"Only {judged:.0%} of its choices were on offer at the time."
     raise ValueError(

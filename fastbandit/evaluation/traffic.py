@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbandit.aliases import Floats
+from fastbandit.columns import category_column
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
+from fastbandit.schema import Schema
+from fastbandit_kernels.codes import code_arms, number_slates
 
 STRETCH_NUMBERS = 1 << 21  # of context, so that encoding a log never takes much memory
-CLEARLY_BELOW_ONE = 0.95
+WHOLE = 0.995  # a share that is all of it, but for rounding
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,20 @@ class Traffic:
                 "but its times show that arms came and went. Log the candidates."
             )
 
+    def check_categories(self, schema: Schema) -> None:
+        """Refuses a category that the log spells otherwise, which would encode as all zeros."""
+        columns = self._source._contexts if isinstance(self._source, Log) else None
+        for name, (_, levels) in schema.fields.items():
+            if levels and isinstance(columns, dict) and name in columns:
+                found = category_column(columns[name], name).levels
+                if levels.keys().isdisjoint(found) and set(map(_spelling, levels)) & set(
+                    map(_spelling, found)
+                ):
+                    raise ValueError(
+                        f"the policy's categories of {name!r} are {list(levels)!r:.60}, "
+                        f"but the log's are {list(found)!r:.60}"
+                    )
+
     def stretches(self, width: int) -> Iterator[Stretch]:
         source = self._source
         if isinstance(source, Log):
@@ -77,8 +94,13 @@ class Traffic:
         if relative.max() > self.floor * 1.001:  # more than a rounded 1/3 and 1/7 differ by
             self._survival = self.floor / relative
         inverse = 1 / np.maximum(relative, 1e-100)
-        if inverse.mean() + 4 * inverse.std() / np.sqrt(len(log)) < CLEARLY_BELOW_ONE:
+        is_low = inverse.mean() + 4 * inverse.std() / np.sqrt(len(log)) < WHOLE
+        if is_low and relative.max() > 1.1:  # 0.17 for a sixth is only rounding
             self.support = float(inverse.mean())
+
+
+def _spelling(category: object) -> str:
+    return str(category).casefold().removesuffix(".0")
 
 
 def _part(column: Any, rows: slice) -> Any:
@@ -91,11 +113,9 @@ def _slates(log: Log) -> NDArray[np.int64] | None:
         return log._columns["decision_ids"].codes.astype(np.int64)  # type: ignore[no-any-return]
     if log.positions is None:
         return None
-    if log.timestamps is None:
-        starts = np.diff(log.positions) <= 0
-    else:
-        starts = (np.diff(log.timestamps) != 0) | (log.positions[1:] == log.positions[0])
-    return np.concatenate([[0], np.cumsum(starts, dtype=np.int64)])
+    times = np.zeros(len(log)) if log.timestamps is None else np.ascontiguousarray(log.timestamps)
+    distinct, positions = code_arms(log.positions, "positions")
+    return number_slates(positions, len(distinct), times)
 
 
 def _arms_come_and_go(log: Log) -> bool:

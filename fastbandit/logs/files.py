@@ -2,9 +2,7 @@
 
 import errno
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,27 +39,11 @@ def as_paths(source: object) -> list[Path] | None:
     for path in paths:
         if not path.exists():
             raise FileNotFoundError(errno.ENOENT, "no such file", str(path))
+        if path.is_file() and not path.stat().st_size:
+            raise ValueError(f"{path} is empty")
         if not path.is_file():
             raise ValueError(f"{path} is a folder or a pipe: expected a log file")
     return paths
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only once it is whole and on disk."""
-    target = path.resolve()  # so that a link stays a link
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"can't write {path}: there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"can't write {path}: it is a folder or a device")
-    with tempfile.TemporaryDirectory(prefix=".fastbandit-", dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
 
 
 @contextmanager

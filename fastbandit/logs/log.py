@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -70,7 +71,9 @@ class Log:
         for name, column in (*self._columns.items(), *named.items()):
             if len(column) != len(self):
                 raise ValueError(f"got {len(self)} arms but {len(column)} rows of {name}")
-        described = arm_features or {}
+        described = {} if arm_features is None else arm_features
+        if not isinstance(described, Mapping):
+            raise TypeError(f"arm_features must be a dict of arms, got {type(described).__name__}")
         self.arm_features: dict[Arm, Floats] = {
             arm: _own_numbers(values, f"arm_features[{arm!r}]")
             for arm, values in zip(as_arms(described, "arms"), described.values(), strict=True)
@@ -96,7 +99,7 @@ class Log:
         if not isinstance(rows, slice) and np.ndim(rows) != 1:
             raise TypeError(f"index a log with a slice or an array of rows, got {rows!r:.60}")
         part = copy.copy(self)
-        for cached in ("arms", "arm_ids", "contexts"):
+        for cached in ("arms", "contexts"):
             vars(part).pop(cached, None)
         part._offers = self._offers[rows]
         part._columns = _take(self._columns, rows)
@@ -112,7 +115,7 @@ class Log:
         shown = self._offers.shown()
         return _frozen(arm_array(shown.levels)[shown.codes])
 
-    @cached_property
+    @property
     def arm_ids(self) -> list[Arm]:
         """The distinct arms on offer, sorted: numbers as numbers."""
         return self._offers.offered()
@@ -216,8 +219,15 @@ def _seconds(values: Any, name: str) -> Floats:
     if array.dtype.kind == "M":
         values = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     elif array.dtype.kind == "O" and array.ndim == 1:
-        values = [time.timestamp() if hasattr(time, "timestamp") else time for time in array]
+        values = [_from_date(time) if isinstance(time, date) else time for time in array]
     return _own_numbers(values, name)
+
+
+def _from_date(time: date) -> float:
+    """UTC unless it names a zone, as in every other form."""
+    if not isinstance(time, datetime):
+        time = datetime(time.year, time.month, time.day)
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
 
 
 def _whole_numbers(values: Any, name: str) -> NDArray[np.int64]:
@@ -241,6 +251,8 @@ def _own_contexts(contexts: Table | None, events: int) -> Floats | dict[str, Col
     if contexts is None or names == []:
         return np.empty((events, 0))
     if names is not None:
+        if odd := [name for name in names if not isinstance(name, str)]:
+            raise TypeError(f"a feature's name must be a str, got {odd[0]!r}")
         return {n: infer_column(column, n) for n, column in take_columns(contexts, names).items()}
     matrix = as_numbers(contexts, "contexts")
     if matrix.ndim != 2:

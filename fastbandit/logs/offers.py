@@ -21,6 +21,11 @@ class Offers:
     members: Codes
     pool: Codes  # (events,)
     place: Codes  # (events,) where the shown arm stands in its pool
+    largest_pool: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.largest_pool:  # slices inherit it
+            object.__setattr__(self, "largest_pool", int(np.diff(self.offsets).max(initial=0)))
 
     @classmethod
     def build(cls, arms: Any, candidates: Any) -> "Offers":

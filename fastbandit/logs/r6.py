@@ -23,7 +23,11 @@ def r6_kind(path: Path) -> str | None:
     """'R6A' or 'R6B', going by the first line, or None for any other file."""
     with open_log(path) as (stream, _):
         start = stream.read(1 << 16).removeprefix(codecs.BOM_UTF8)
+    if start.startswith(b"\x1f\x8b"):
+        raise ValueError(f"{path} is compressed: end its name with .gz")
     match = re.match(rb"\s*[^\s,;|]+[ \t]+[^\s|]+[ \t]+[^\s|]+[ \t]*\|user\b([^|\n]*)", start)
+    if match and re.search(rb"\r\d", start):
+        raise ValueError(f"{path} ends its lines with a bare carriage return: save it with LF")
     return None if match is None else "R6A" if b":" in match[1] else "R6B"
 
 
@@ -84,7 +88,8 @@ class R6Reader:
             while True:
                 count = stream.readinto(memoryview(buffer)[filled:-SLACK])
                 self._bytes_read = before + raw.tell()
-                if not count:  # the last line may lack its end
+                if not count:  # the last line may lack its end, but not part of an article
+                    self._check_whole(buffer[:filled], f"{path}, line {parser.line + 1}")
                     buffer[filled] = ord("\n")
                 filled += count or 1
                 stop = buffer.rfind(b"\n", 0, filled) + 1
@@ -98,6 +103,11 @@ class R6Reader:
                     raise ValueError(f"{path}, line {parser.line + 1}: longer than {LINE_LIMIT}")
                 if filled == len(buffer) - SLACK:
                     buffer += bytes(min(filled, MAX_LINE_BYTES - filled))
+
+    def _check_whole(self, line: bytearray, where: str) -> None:
+        article = bytes(line.rpartition(b"|")[2]).split()
+        if self._kind == "R6A" and article and len(article) < 6:
+            raise ValueError(f"{where}: the file is cut short in the middle of this line")
 
     def _code_of_id(self, token: bytes) -> int:
         return self._codes.setdefault(token.decode(), len(self._codes))

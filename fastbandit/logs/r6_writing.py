@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fastbandit.logs.files import COMPRESSORS, replacing
+from fastbandit.atomic import replacing
+from fastbandit.logs.files import COMPRESSORS
 from fastbandit.logs.log import Log
 from fastbandit.progress import progress_bar
 

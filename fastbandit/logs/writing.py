@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from fastbandit.atomic import replacing
 from fastbandit.columns import Coded
-from fastbandit.logs.files import LINE_LIMIT, MAX_LINE_BYTES, extensions, replacing
+from fastbandit.logs.files import COMPRESSORS, LINE_LIMIT, MAX_LINE_BYTES, extensions
 from fastbandit.logs.log import Log
 from fastbandit.logs.tabular.database import Database, first_line, open_database, quoted
 from fastbandit.logs.tabular.ids import spell
@@ -22,6 +24,7 @@ from fastbandit.logs.tabular.roles import (
     fold,
     is_bare_array,
 )
+from fastbandit.progress import progress_bar
 from fastbandit_kernels.codes import as_arms
 
 _FORMATS = {
@@ -30,7 +33,6 @@ _FORMATS = {
     ".jsonl": "FORMAT json",
     ".parquet": "FORMAT parquet, COMPRESSION zstd",
 }
-_COMPRESSIONS = {"": "", ".gz": ", COMPRESSION gzip", ".zst": ", COMPRESSION zstd"}
 _NUMBER_BYTES = 32  # more than a double takes as text, with its punctuation
 
 
@@ -48,13 +50,17 @@ def write_log(log: Log, path: str | os.PathLike[str]) -> None:
         is_later = np.arange(max(len(log), 1)) > 0
         columns[DETAILS] = Coded([_json(details), None], is_later.astype(np.int32))
 
-    with replacing(target) as draft, open_database() as database:
+    with progress_bar("Writing"), replacing(target) as draft, open_database() as database:
         query = _query(database, columns, extension, log)
-        options = _FORMATS[extension] + _COMPRESSIONS[compression]
+        plain = database.new_file() if compression else draft
         try:
-            database.run(f"COPY ({query}) TO ? ({options})", str(draft))
+            options = f"{_FORMATS[extension]}, USE_TMP_FILE false"
+            database.run(f"COPY ({query}) TO ? ({options})", str(plain))
         except duckdb.IOException as error:
             raise OSError(f"can't write {path}: {first_line(error)}") from None
+        if compression:  # DuckDB's own is several times slower, and deaf to Ctrl-C meanwhile
+            with plain.open("rb") as text, COMPRESSORS[compression].open(draft, "wb") as packed:
+                shutil.copyfileobj(text, packed)
 
 
 def _columns(log: Log) -> dict[str, Any]:

@@ -1,9 +1,10 @@
-"""What every policy shares. The per-call methods are compiled, in `Entry`."""
+"""What every policy shares. The per-call methods are compiled, in `SlateEntry`."""
 
 import copy
 import copyreg
+import os
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +16,7 @@ from fastbandit.settings import number, random_key
 from fastbandit_kernels.agents import Agent
 from fastbandit_kernels.codes import arm_array, as_arms, code_arms, code_lists
 from fastbandit_kernels.encoder import Encoder
-from fastbandit_kernels.entry import Entry
+from fastbandit_kernels.slates import SlateEntry
 
 STATE_FORMAT = 1
 
@@ -49,7 +50,7 @@ class Setting:
         raise AttributeError(f"{self.name} is fixed when a policy is built")
 
 
-class Policy(Entry):
+class Policy(SlateEntry):
     """Chooses arms and learns from rewards. Every method is safe from many threads.
 
     With `arms`, the set is closed: an unknown id raises until `add_arms`. Without it, an unseen
@@ -96,7 +97,7 @@ class Policy(Entry):
         agent.epsilon = self._settings["epsilon"]
         agent.first_tie = self._settings["ties"] == "first"
         self._start(agent, encoder, self._own_priors(), self._closed)
-        self._seed(random_key(seed), seed is not None)
+        self._reseed(seed)
 
     @property
     def features(self) -> Features | None:
@@ -148,6 +149,12 @@ class Policy(Entry):
             raise ValueError(f"weights[{times.argmin()}] must be at least 0, got {times.min()}")
         self._update_rows(distinct, which, values, contexts, times)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes everything learnt, and the random state, to one file for `fastbandit.load`."""
+        from fastbandit.saving import save
+
+        save(self, path)
+
     def _encode(self, table: Table | None, rows: int) -> Floats:
         if self._schema is None:
             return np.empty((rows if table is None else _row_count(table), 0))
@@ -164,7 +171,21 @@ class Policy(Entry):
             raise ValueError("this policy was saved by a newer fastbandit: upgrade to load it")
         vars(self).update(state["attributes"])
         self._assemble(None)
-        self._import(state)
+        self._import(state, False)
+
+    def _reseed(self, seed: int | None = None) -> None:
+        self._seed(random_key(seed), seed is not None)
+
+    def _design(self) -> tuple[Any, ...]:
+        """Equal for policies that differ only in what they have learnt and in their seeds."""
+        return type(self), self._settings, self._schema, self._closed
+
+    def _blank(self) -> Self:
+        """A policy like this one that knows no arms."""
+        blank = type(self).__new__(type(self))
+        vars(blank).update(vars(self))
+        blank._assemble(None)
+        return blank
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
@@ -188,7 +209,8 @@ def _candidate_lists(candidates: Any) -> tuple[list[Any], Codes | None]:
     if candidates is None:
         return [None], None
     if np.iterable(candidates) and not isinstance(candidates, str | bytes | set | frozenset):
-        candidates = candidates.tolist() if isinstance(candidates, np.ndarray) else list(candidates)
+        is_array = hasattr(candidates, "__array__")  # iterating a frame would give its names
+        candidates = np.asarray(candidates).tolist() if is_array else list(candidates)
         if candidates and np.iterable(candidates[0]) and not isinstance(candidates[0], str):
             return code_lists(candidates, "each row's candidates")
     return [as_arms(candidates, "candidates")], None

@@ -21,4 +21,4 @@ cdef class Agent:
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil
 
     cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil
-    cdef int chances(self, Query* query, double* chances) except -1
+    cdef int chances(self, Query* query, double* chances, bint lengthy) except -1

@@ -5,6 +5,8 @@ from fastbandit_kernels.estimator import Estimator
 @disjoint_base
 class Agent:
     epsilon: float
+    @property
+    def estimator(self) -> Estimator: ...
     first_tie: bool
     def __init__(self, estimator: Estimator) -> None: ...
 

@@ -59,11 +59,14 @@ cdef class Agent:
         return self.draw(query, stream)
 
     @cython.final
-    cdef int chances(self, Query* query, double* chances) except -1:
-        """How often `choose` gives each place."""
+    cdef int chances(self, Query* query, double* chances, bint lengthy) except -1:
+        """How often `choose` gives each place, once the estimator has read the context."""
         cdef int place
-        self.estimator.read(query)
-        self.weigh(query)
+        if lengthy:
+            with nogil:
+                self.weigh(query)
+        else:
+            self.weigh(query)
         self.draw_chances(query, chances)
         for place in range(query.count):
             chances[place] = (1 - self.epsilon) * chances[place] + self.epsilon / query.count
@@ -88,7 +91,7 @@ cdef class Optimist(Agent):
         for i in reversed(range(query.leader_count)):
             first = i if query.score[leaders[i]] == top else first
             tied += query.score[leaders[i]] == top
-        leaders[0] = leaders[first]
+        leaders[0] = leaders[first] if tied else 0
         if tied <= 1 or self.first_tie:
             query.leader_count = 1
             return

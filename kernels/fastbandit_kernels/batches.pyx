@@ -112,7 +112,7 @@ cdef int learn_rows(
     job.arm_count, job.order, job.ends = len(arms), ints(order, rows), ints(ends, len(arms))
     cdef double added = rows if weights is None else weights.sum()
 
-    estimator.grow(estimator.used + len(moving) - len(estimator.freed))
+    estimator.reserve(len(moving))
     for code in moving:
         targets[code] = estimator.claim()
     try:

@@ -29,6 +29,8 @@ cdef double as_number(object value, object name) except? -1:
 
 cpdef object as_numbers(object values, str name):
     """Any array-like of real numbers as a contiguous float64 array, copied only if need be."""
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
+        raise ValueError(f"{name} must hold numbers throughout, got masked values")
     try:
         array = np.asarray(values)
     except ValueError:

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
-from fastbandit_kernels.arrays cimport ints, longs
+from fastbandit_kernels.arrays cimport doubles, ints, longs
 
 import numpy as np
 
@@ -33,6 +33,10 @@ cpdef tuple as_arms(object values, str name):
         if type(arm) is not int and type(arm) is not str:
             return tuple([as_arm(value) for value in arms])
     return arms
+
+
+def plain_arm(value):
+    return as_arm(value)
 
 
 def arm_order(arm):
@@ -68,6 +72,8 @@ def code_arms(values, str name):
         values = np.asarray(values)
         if values.ndim != 1:
             raise ValueError(f"{name} must hold one arm a row, got shape {values.shape}")
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            raise ValueError(f"{name}[{np.isnan(values).argmax()}] must be an arm, got a gap")
         if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
             return code_integers(np.require(values, np.int64, "CA"))
     return code_values(as_arms(values, name))
@@ -127,3 +133,17 @@ def find_places(codes, pools, offsets, members, Py_ssize_t arm_count):
             at = seen_at[arm[row]]
             out[row] = at - first if first <= at < end else -1
     return places
+
+
+def number_slates(positions, Py_ssize_t position_count, times):
+    """Each row's slate. A new one starts when the time changes or a position comes again."""
+    cdef Py_ssize_t size = len(positions), row, slate = 0
+    cdef const int* position = ints(positions, size)
+    cdef const double* time = doubles(times, size)
+    slates, filled = np.empty(size, np.int64), np.full(position_count, -1, np.int64)
+    cdef cnp.int64_t* out = longs(slates, size)
+    cdef cnp.int64_t* filled_in = longs(filled, position_count)
+    for row in range(size):
+        slate += filled_in[position[row]] == slate or (row > 0 and time[row] != time[row - 1])
+        out[row] = filled_in[position[row]] = slate
+    return slates

@@ -26,6 +26,9 @@ cdef extern from "numpy/random/distributions.h" nogil:
     double random_standard_gamma(bitgen_t*, double)
 
 
+cdef double SMALLEST_SHAPE = 1e-12
+
+
 cdef struct Tally:
     double weight
     double reward
@@ -56,6 +59,18 @@ cdef class Averages(Estimator):
         tally.reward += weight * reward
         tally.mean = tally.reward / tally.weight
         tally.inverse_root = 1 / sqrt(tally.weight)
+
+    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
+        cdef Tally* tally = <Tally*>self.table.heads + slot
+        tally.reward += change
+        tally.mean = tally.reward / tally.weight
+
+    def merge_records(self, list records, base):
+        gained = np.array(records)[..., :2] - base[:, :2]
+        weight, reward = (base[:, :2] + gained.sum(0)).T
+        if (gained[..., 0] < 0).any():
+            return None
+        return np.column_stack([weight, reward, reward / weight, 1 / np.sqrt(weight)])
 
 
 @cython.final
@@ -115,6 +130,22 @@ cdef class Betas(Estimator):
         cdef double* beta = head_of(&self.table, slot)
         beta[0] += weight * reward
         beta[1] += weight * (1 - reward)
+
+    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
+        cdef double* beta = head_of(&self.table, slot)
+        beta[0] = max(beta[0] + change, SMALLEST_SHAPE)  # rounding may have lost a tiny prior
+        beta[1] = max(beta[1] - change, SMALLEST_SHAPE)
+
+    def merge_records(self, list records, base):
+        gained = np.array(records) - base
+        if (gained.sum(2) < -1e-9 * base.sum(1)).any():
+            return None
+        return np.maximum(base + gained.sum(0), SMALLEST_SHAPE)
+
+    def adopt(self, records, bint keep):
+        if not (np.isfinite(records) & (records >= SMALLEST_SHAPE)).all():
+            raise ValueError("a Beta posterior must have positive shapes")
+        return Estimator.adopt(self, records, keep)
 
 
 cdef inline double gamma(bitgen_t* source, double shape, double* log_factor) noexcept nogil:

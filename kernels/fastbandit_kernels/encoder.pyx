@@ -16,6 +16,11 @@ cdef class Encoder:
         self.width = width
         self.fields = tuple([(name, start, levels) for name, (start, levels) in fields.items()])
 
+    cdef bint is_named(self, object x) except -1:
+        if not self.fields or type(x) is cnp.ndarray or type(x) is list:
+            return False
+        return type(x) is dict or hasattr(x, "keys")
+
     cdef int write(self, object x, double* out) except -1:
         if type(x) is cnp.ndarray:
             if copy_array(x, self.width, out):
@@ -23,7 +28,7 @@ cdef class Encoder:
         elif type(x) is list or type(x) is tuple:
             if copy_sequence(x, self.width, out):
                 return 0
-        elif self.fields and (type(x) is dict or hasattr(x, "keys")):
+        elif self.is_named(x):
             return self.write_named(x, out)
         elif x is None:
             raise TypeError(f"x must be a context of {self.width} numbers, got None")

@@ -94,11 +94,13 @@ cdef class Entry:
         cdef Pool pool
         cdef Query* query
         cdef int place
-        self.gate.enter(False, True)
+        cdef bint lengthy = self.is_lengthy(arms, 1)
+        self.gate.enter(False, lengthy)
         try:
             pool = self.roster.pool(arms)
             query = work.offer(pool.slots, pool.count)
-            self.agent.chances(query, work.chances)
+            self.estimator.read(query)
+            self.agent.chances(query, work.chances, lengthy)
         finally:
             self.gate.leave(False)
         result = {pool.arms[place]: work.chances[place] for place in range(pool.count)}
@@ -154,21 +156,24 @@ cdef class Entry:
 
     def remove_arms(self, arms):
         """Forgets these arms. One that comes back starts afresh."""
-        cdef dict removed = dict.fromkeys(as_arms(arms, "arms"))
+        self._remove(as_arms(arms, "arms"), True)
+
+    def _remove(self, tuple arms not None, bint strict=False):
         self.gate.enter(True, False)
         try:
-            for arm in removed:
-                if arm not in self.roster.seats:
+            for arm in arms:
+                if strict and arm not in self.roster.seats:
                     raise ValueError(f"unknown arm {arm!r:.60}: expected one of this policy's arms")
-            for arm in removed:
-                self.roster.remove(arm)
+            for arm in arms:
+                if arm in self.roster.seats:
+                    self.roster.remove(arm)
         finally:
             self.gate.leave(True)
 
     def _select_rows(self, contexts, list lists, which):
         """Row i chooses from lists[which[i]]. Returns the lists, None resolved, and the places."""
         cdef Workspace work = self.borrow(None, False)
-        cdef bint lengthy = len(which) and self.is_lengthy(lists[0], len(which))
+        cdef bint lengthy = any([self.is_lengthy(arms, len(which)) for arms in lists])
         cdef uint64_t first
         self.gate.enter(False, lengthy)
         try:
@@ -191,7 +196,10 @@ cdef class Entry:
         cdef Py_ssize_t row
         for row in range(len(which)):
             if not self.estimator.lowest_reward <= reward[row] <= self.estimator.highest_reward:
-                self.check_reward(reward[row])
+                try:
+                    self.check_reward(reward[row])
+                except ValueError as error:
+                    raise ValueError(f"{error} in row {row}") from None
         self.gate.enter(True, lengthy)
         try:
             learn_rows(self.roster, work, arms, which, rewards, contexts, weights, lengthy)
@@ -217,15 +225,19 @@ cdef class Entry:
         finally:
             self.gate.leave(False)
 
-    def _import(self, dict state):
-        """Fills a policy that has just been started from what `_export` gave."""
+    def _import(self, dict state, bint keep):
+        """Fills a policy that has just been started from what `_export` gave. See `adopt`."""
         self.add_arms(state["arms"])
-        slots = self.estimator.adopt(state["records"])
+        slots = self.estimator.adopt(state["records"], keep)
         for slot, index in zip(slots, np.flatnonzero(state["trained"]).tolist(), strict=True):
             self.roster.seat(state["arms"][index], slot)
         self.estimator.total_weight = state["total_weight"]
         if state["key"] is not None:
             self._seed(state["key"], True, state["decisions"])
+
+    def _seat(self, arm):
+        """What stands for a known arm until it is removed; one added again gets another."""
+        return self.roster.seats.get(arm)
 
     cdef Workspace borrow(self, object x, bint with_context):
         """Scratch space for one call, holding its context. Put it back in `spare` when done."""

@@ -18,7 +18,9 @@ cdef class Estimator:
     cdef double cost  # rough arithmetic for one arm, to tell long calls from short ones
 
     cdef int shape(self, Py_ssize_t head_size, Py_ssize_t body_size, int priors) except -1
-    cdef int grow(self, Py_ssize_t wanted) except -1
+    cdef int reserve(self, Py_ssize_t count) except -1
+    cdef Py_ssize_t most_slots(self, Py_ssize_t wanted) except -1
+    cdef int extend(self, object chunk, Py_ssize_t skip) except -1
     cdef int claim(self) except -1
     cdef void copy_record(self, int slot, const Table* source, int source_slot) noexcept nogil
 
@@ -32,6 +34,7 @@ cdef class Estimator:
     cdef int sample_chances(self, Query* query, double* chances) except -1
 
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil
+    cdef void correct(self, Query* query, int slot, double change) noexcept nogil
     cdef void learn_rows(
         self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
     ) noexcept nogil
@@ -42,6 +45,7 @@ cdef class Workspace:
     cdef Query query
     cdef double* context  # (features,) room for a context that had to be converted
     cdef double* chances  # (count,)
+    cdef int* spare_ints  # (2 * count,)
     cdef Py_ssize_t room
     cdef object for_context
     cdef object for_candidates

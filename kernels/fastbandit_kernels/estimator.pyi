@@ -1,6 +1,14 @@
+import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 MAX_MODEL_BYTES: int
 
+def aligned_empty(rows: int, columns: int) -> NDArray[np.float64]: ...
+
 @disjoint_base
-class Estimator: ...
+class Estimator:
+    def export(self, slots: NDArray[np.int32]) -> NDArray[np.float64]: ...
+    def merge_records(
+        self, records: list[NDArray[np.float64]], base: NDArray[np.float64]
+    ) -> NDArray[np.float64] | None: ...

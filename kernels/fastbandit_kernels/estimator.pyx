@@ -18,6 +18,13 @@ cnp.import_array()
 MAX_MODEL_BYTES = 16 << 30
 
 
+def aligned_empty(Py_ssize_t rows, Py_ssize_t columns):
+    """An array of doubles that starts on a cache line."""
+    memory = np.empty(rows * columns + 8)
+    cdef Py_ssize_t skip = aligned(memory) - doubles(memory, len(memory))
+    return memory[skip:skip + rows * columns].reshape(rows, columns)
+
+
 cdef class Estimator:
     def __cinit__(self):
         self.freed, self.storage = [], []
@@ -30,41 +37,52 @@ cdef class Estimator:
     cdef int shape(self, Py_ssize_t head_size, Py_ssize_t body_size, int priors) except -1:
         """Sets the size of a record and makes the priors' slots, for the subclass to fill."""
         self.table.head_size, self.table.body_size = head_size, body_size
-        self.grow(priors)
+        self.reserve(priors)
         self.shared = self.used = priors
         return 0
 
-    cdef int grow(self, Py_ssize_t wanted) except -1:
-        """Bodies come in large chunks, which get huge pages and cost nothing until written."""
-        if wanted <= self.capacity:
-            return 0
-        cdef Py_ssize_t head_size = self.table.head_size, body_size = self.table.body_size, slot
-        cdef Py_ssize_t most = MAX_MODEL_BYTES // (8 * (head_size + body_size))
+    cdef int reserve(self, Py_ssize_t count) except -1:
+        """Makes sure that this many claims will succeed."""
+        cdef Py_ssize_t wanted = self.used + count - len(self.freed), most
+        if wanted > self.capacity:
+            most = self.most_slots(wanted)
+            count = min(max(wanted, 2 * self.capacity), most) - self.capacity
+            # One large chunk gets huge pages, and costs nothing until it is written.
+            self.extend(aligned_empty(count, self.table.body_size), 0)
+        return 0
+
+    cdef Py_ssize_t most_slots(self, Py_ssize_t wanted) except -1:
+        most = MAX_MODEL_BYTES // (8 * (self.table.head_size + self.table.body_size))
         if wanted > most:
             raise ValueError(
                 f"a model may take {MAX_MODEL_BYTES >> 30} GiB, which holds {most - 1:,} trained "
                 "arms of this size: remove old arms or use fewer features"
             )
-        cdef Py_ssize_t capacity = min(max(wanted, 2 * self.capacity), most)
-        heads = np.empty(capacity * head_size + 8)
-        chunk = np.empty((capacity - self.capacity) * body_size + 8)
+        return most
+
+    cdef int extend(self, object chunk, Py_ssize_t skip) except -1:
+        """Adds a slot for each row of chunk. Its body starts `skip` numbers into the row."""
+        cdef Py_ssize_t capacity = self.capacity + len(chunk), step = chunk.shape[1], row
+        cdef double* start = doubles(chunk, len(chunk) * step)
+        heads = aligned_empty(capacity, self.table.head_size)
+        cdef double* moved = doubles(heads, heads.size)
         cdef void* bodies = PyMem_Realloc(self.table.bodies, capacity * sizeof(double*))
         if bodies == NULL:
             raise MemoryError
         self.table.bodies = <double**>bodies
         self.storage.append(chunk)
-        for slot in range(self.capacity, capacity):
-            self.table.bodies[slot] = aligned(chunk) + (slot - self.capacity) * body_size
+        for row in range(len(chunk)):
+            self.table.bodies[self.capacity + row] = start + row * step + skip
         if self.used:
-            memcpy(aligned(heads), self.table.heads, self.used * head_size * sizeof(double))
-        self.heads, self.table.heads, self.capacity = heads, aligned(heads), capacity
+            memcpy(moved, self.table.heads, self.used * self.table.head_size * sizeof(double))
+        self.heads, self.table.heads, self.capacity = heads, moved, capacity
         return 0
 
     cdef int claim(self) except -1:
         """A slot of undefined content. Give it back through `freed`."""
         if self.freed:
             return self.freed.pop()
-        self.grow(self.used + 1)
+        self.reserve(1)
         self.used += 1
         return self.used - 1
 
@@ -76,26 +94,34 @@ cdef class Estimator:
         """The records in these slots, one a row. The layout is the same on every CPU."""
         cdef Py_ssize_t head = self.table.head_size, body = self.table.body_size, row
         cdef const int* slot = ints(slots, len(slots))
-        records = np.empty((len(slots), head + body))
+        records = aligned_empty(len(slots), head + body)
         cdef double* out = doubles(records, records.size)
-        for row in range(len(slots)):
-            memcpy(out + row * (head + body), head_of(&self.table, slot[row]), 8 * head)
-            memcpy(out + row * (head + body) + head, self.table.bodies[slot[row]], 8 * body)
+        cdef Py_ssize_t count = len(slots)
+        with nogil:
+            for row in range(count):
+                memcpy(out + row * (head + body), head_of(&self.table, slot[row]), 8 * head)
+                memcpy(out + row * (head + body) + head, self.table.bodies[slot[row]], 8 * body)
         return records
 
-    def adopt(self, records):
-        """Puts exported records in new slots, and returns those."""
-        cdef Py_ssize_t head = self.table.head_size, body = self.table.body_size, row
-        cdef const double* source = doubles(records, len(records) * (head + body))
-        cdef list slots = []
-        cdef int slot
-        self.grow(self.used + len(records))
+    def adopt(self, records, bint keep):
+        """Gives a new estimator exported records, with `keep` their memory. Returns the slots."""
+        cdef Py_ssize_t head = self.table.head_size, size = head + self.table.body_size, row
+        if records.shape != (len(records), size) or self.used != self.capacity:
+            raise ValueError(f"expected records of {size} numbers, got shape {records.shape}")
+        self.most_slots(self.used + len(records))
+        if not keep:
+            records, given = aligned_empty(len(records), size), records
+            records[...] = given
+        cdef const double* source = doubles(records, records.size)
+        self.extend(records, head)
         for row in range(len(records)):
-            slot = self.claim()
-            memcpy(head_of(&self.table, slot), source + row * (head + body), 8 * head)
-            memcpy(self.table.bodies[slot], source + row * (head + body) + head, 8 * body)
-            slots.append(slot)
-        return slots
+            memcpy(head_of(&self.table, self.used + row), source + row * size, 8 * head)
+        self.used += len(records)
+        return range(self.used - len(records), self.used)
+
+    def merge_records(self, list records, base):
+        """base + Σ(each - base), row by row; or None if some row has not grown from base's."""
+        raise TypeError(f"{type(self).__name__} models can't be merged")
 
     cdef void read(self, Query* query) noexcept nogil:
         """Takes in query.context; it comes before anything else that depends on the context."""
@@ -135,6 +161,9 @@ cdef class Estimator:
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
         """Learns one event. The weight is positive, and the caller keeps total_weight."""
 
+    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
+        """Adds `change` to the reward of an event that was learnt with weight 1."""
+
     cdef void learn_rows(
         self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
     ) noexcept nogil:
@@ -164,12 +193,13 @@ cdef class Workspace:
         """Makes room for these candidates, and sets them."""
         cdef Py_ssize_t room = 2 * <Py_ssize_t>count
         if count > self.room:
-            self.for_candidates = np.empty(5 * room + 16)
+            self.for_candidates = np.empty(6 * room + 16)
             self.room = room
             self.query.mean = aligned(self.for_candidates)
             self.query.spread = self.query.mean + room
             self.query.score = self.query.spread + room
             self.chances = self.query.score + room
             self.query.leaders = <int*>(self.chances + room)
+            self.spare_ints = self.query.leaders + room
         set_candidates(&self.query, slots, count)
         return &self.query

@@ -5,9 +5,13 @@ cimport cython
 cdef class Gate:
     cdef int readers
     cdef bint writing
-    cdef list queue
+    cdef long writer
+    cdef bint staged
+    cdef list lengthy_readers
+    cdef list queue  # of (thread, the lock that it sleeps on)
     cdef unsigned long long process
 
+    cdef reset(self)
     cdef int enter(self, bint write, bint lengthy) except -1
     cdef int leave(self, bint write) except -1
     cdef int wait(self, bint write) except -1

@@ -25,6 +25,7 @@ cdef struct Loops:
     void (*foresee)(const Table*, Query*, double, int, int*) noexcept nogil
     int (*sift)(const Table*, Query*, double, int, const int*) noexcept nogil
     void (*learn)(const Table*, Query*, int, double, double) noexcept nogil
+    void (*correct)(const Table*, Query*, int, double) noexcept nogil
     bint (*absorb)(const Table*, int, const Batch*, const int*, Py_ssize_t) noexcept nogil
     void (*tighten)(const Table*, int) noexcept nogil
 

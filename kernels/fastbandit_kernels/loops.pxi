@@ -180,6 +180,7 @@ cdef int sift_any(
 
 cdef Loops loops = Loops(
     read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
-    foresee=foresee_any, sift=sift_any, learn=learn, absorb=absorb, tighten=tighten,
+    foresee=foresee_any, sift=sift_any, learn=learn, correct=correct, absorb=absorb,
+    tighten=tighten,
 )
 LOOPS = PyCapsule_New(&loops, "loops", NULL)

@@ -50,6 +50,24 @@ cdef void learn(
         theta[j] += gain[j] * error
 
 
+cdef void correct(const Table* table, Query* query, int slot, double change) noexcept nogil:
+    """b gains change·x and A stays, so theta gains change·U·D·Uᵀx."""
+    cdef int padded = table.padded, column, i, j
+    cdef double* theta = head_of(table, slot)
+    cdef const double* d = table.bodies[slot]
+    cdef double* v = query.work
+    cdef double* gain = v + padded
+    project(padded, d, query)
+    for j in range(padded):
+        v[j] *= d[j]
+        gain[j] = 0
+    for column in range(0, padded, 8):
+        for i in range(min(column + 8, table.width)):
+            gain[i] += dot(8, 8, d + padded + entry_at(i, column), v + column)
+    for j in range(padded):
+        theta[j] += change * gain[j]
+
+
 cdef inline void subtract(
     double* row, double factor, const double* other, int start, int stop
 ) noexcept nogil:

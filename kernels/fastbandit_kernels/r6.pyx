@@ -244,7 +244,7 @@ cdef inline bint read_six_decimals(const char* at, double* value) noexcept:
 cdef double read_number(const char* at) except? -1:
     cdef double value
     try:
-        value = float(at[:token_end(at) - at])
+        value = float(at[:token_end(at) - at].replace(b"_", b"?"))  # float() would skip these
     except ValueError:
         raise expected("a number", at) from None
     if not is_usable(value):

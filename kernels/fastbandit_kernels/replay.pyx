@@ -7,6 +7,7 @@ spread gives the sampling noise of any figure, and the covariance of any two, in
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from fastbandit_kernels.agents cimport ELSEWHERE, Agent
 from fastbandit_kernels.arrays cimport doubles, ints, longs
@@ -21,6 +22,8 @@ cnp.import_array()
 
 cdef enum:
     GROUPS = 1024
+
+cdef Py_ssize_t NEVER = 1LL << 62
 
 
 @cython.final
@@ -52,7 +55,7 @@ cdef class Events:
         self.rewards = doubles(rewards, self.size)
         self.survival = NULL if survival is None else doubles(survival, self.size)
         self.slate = NULL if slates is None else longs(slates, self.size)
-        self.largest_pool = np.diff(offers.offsets).max()
+        self.largest_pool = offers.largest_pool
 
         self.sums = np.zeros((2, GROUPS))
         cdef double* sums = doubles(self.sums, 2 * GROUPS)
@@ -80,11 +83,56 @@ cdef class Events:
 
 
 @cython.final
+cdef class Backlog:
+    """Rewards on their way: rows of (event when due, slot, reward, context), oldest first."""
+
+    cdef object memory
+    cdef double* rows
+    cdef Py_ssize_t width, room, start, stop
+
+    def __cinit__(self, Py_ssize_t features):
+        self.width = 3 + features
+
+    cdef int push(self, Py_ssize_t due, int slot, double reward, const double* x) except -1 nogil:
+        if self.stop == self.room:
+            with gil:
+                self.make_room()
+        cdef double* row = self.rows + self.stop * self.width
+        row[0], row[1], row[2] = due, slot, reward
+        memcpy(row + 3, x, (self.width - 3) * sizeof(double))
+        self.stop += 1
+        return 0
+
+    cdef int make_room(self) except -1:
+        cdef Py_ssize_t count = self.stop - self.start
+        memory = np.empty((2 * count + 1024, self.width))
+        if count:
+            memory[:count] = self.memory[self.start:self.stop]
+        self.memory, self.rows = memory, doubles(memory, memory.size)
+        self.room, self.start, self.stop = len(memory), 0, count
+        return 0
+
+    cdef inline Py_ssize_t next_due(self) noexcept nogil:
+        return <Py_ssize_t>self.rows[self.start * self.width] if self.start < self.stop else NEVER
+
+    cdef void deliver(self, Agent agent, Query* query, Py_ssize_t now) noexcept nogil:
+        cdef const double* row
+        while self.next_due() <= now:
+            row = self.rows + self.start * self.width
+            query.context, query.weighed = row + 3, False
+            agent.estimator.read(query)
+            agent.estimator.correct(query, <int>row[1], row[2])
+            self.start += 1
+
+
+@cython.final
 cdef class Run:
     """One pass of a policy over a log. It trains the policy, which nothing else may be using."""
 
     cdef readonly Entry policy
     cdef Workspace work
+    cdef Py_ssize_t delay
+    cdef Backlog backlog
     cdef uint64_t key, survival_key
     cdef object ids, slot_array
     cdef int* slot_of  # by arm code
@@ -93,7 +141,8 @@ cdef class Run:
     cdef readonly Py_ssize_t seen, rejected, matched
     cdef readonly double total_reward
 
-    def __init__(self, Entry policy not None, uint64_t key, uint64_t run):
+    def __init__(self, Entry policy not None, uint64_t key, uint64_t run, Py_ssize_t delay):
+        self.delay, self.backlog = delay, Backlog(policy.estimator.table.features)
         self.policy, self.work = policy, Workspace(policy.estimator)
         self.key, self.survival_key = substream(key, 2 * run), substream(key, 2 * run + 1)
         self.sums = np.zeros((2, GROUPS))
@@ -117,10 +166,15 @@ cdef class Run:
             self.loop(agent, events, rows, query, pool_slots)
         self.policy.decisions = self.seen
 
+    def finish(self):
+        """Teaches the policy the rewards that were still on their way when the log ended."""
+        self.backlog.deliver(self.policy.agent, &self.work.query, NEVER - 1)
+
     cdef int loop(
         self, Agent agent, Events events, const double* contexts, Query* query, int* slots
     ) except -1 nogil:
-        cdef Py_ssize_t features = agent.estimator.table.features, row = 0, same_pool = 0, beaten
+        cdef Py_ssize_t features = agent.estimator.table.features, row = 0, same_pool = 0
+        cdef Py_ssize_t steady, beaten
         cdef int logged, chosen
         cdef bint sifts = features and not events.survival, sifted
         while row < events.size and not events.cancelled:
@@ -128,10 +182,14 @@ cdef class Run:
                 self.open_pool(events, events.pool[row], query, slots)
                 while same_pool < events.size and events.pool[same_pool] == events.pool[row]:
                     same_pool += 1
+            steady = same_pool  # where the candidates or the policy will next change
+            if self.delay:
+                self.backlog.deliver(agent, query, events.first + row)
+                steady = min(steady, self.backlog.next_due() - events.first)
             beaten, sifted = row, False
-            if sifts and same_pool - row >= 8:
+            if sifts and steady - row >= 8:
                 query.context = contexts + row * features
-                chosen = agent.sift(query, min(same_pool - row - 1, 256), events.place + row)
+                chosen = agent.sift(query, min(steady - row - 1, 256), events.place + row)
                 sifts = sifted = chosen >= 0
                 beaten += max(chosen, 0)
                 if not agent.epsilon:  # otherwise exploration may still pick the logged arm
@@ -186,12 +244,16 @@ cdef class Run:
         cdef int place = events.place[row]
         cdef int code = events.members[events.offsets[events.pool[row]] + place]
         cdef double reward = events.rewards[row]
+        cdef Py_ssize_t due
         if slots[place] < agent.estimator.shared:
             with gil:
                 slots[place] = self.slot_of[code] = self.policy.roster.own_slot(self.ids[code])
         if agent.epsilon:  # exploring chooses without reading the context
             agent.estimator.read(query)
-        agent.estimator.learn(query, slots[place], reward, 1)
+        agent.estimator.learn(query, slots[place], 0 if self.delay else reward, 1)
+        if self.delay and reward:
+            due = events.first + row + self.delay + 1
+            self.backlog.push(due, slots[place], reward, query.context)
         agent.estimator.total_weight += 1
         query.weighed = False
         self.matched += 1

@@ -5,8 +5,6 @@ from fastbandit_kernels.estimator import Estimator
 RUNNABLE: tuple[str, ...]
 IN_USE: str
 
-def use_loops(name: str) -> None: ...
-
 @final
 class Ridge(Estimator):
     def __init__(self, features: int, intercept: bool, l2: float) -> None: ...

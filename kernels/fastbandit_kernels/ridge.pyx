@@ -14,6 +14,8 @@ from fastbandit_kernels.records cimport Batch, Query, head_of
 import os
 from importlib import import_module
 
+import numpy as np
+
 cdef extern from *:
     """
     #if defined(EMULATE_VECTORS)
@@ -28,21 +30,14 @@ cdef extern from *:
     bint HAS_AVX512 "(cpu_has(\"avx512dq\") && cpu_has(\"avx512vl\"))"
 
 RUNNABLE = ("baseline", "avx2", "avx512")[:1 + HAS_AVX2 + (HAS_AVX2 and HAS_AVX512)]
-IN_USE = None
-cdef const Loops* chosen
+IN_USE = os.environ.get("FASTBANDIT_KERNELS") or RUNNABLE[len(RUNNABLE) - 1]
 
 
-def use_loops(name):
-    """Picks the build for estimators made from now on."""
-    global IN_USE, chosen
-    if name not in RUNNABLE:
-        raise ValueError(f"FASTBANDIT_KERNELS must be one of {RUNNABLE} on this CPU, got {name!r}")
-    capsule = import_module(f"fastbandit_kernels.loops_{name}").LOOPS
-    chosen = <Loops*>PyCapsule_GetPointer(capsule, "loops")
-    IN_USE = name
-
-
-use_loops(os.environ.get("FASTBANDIT_KERNELS") or RUNNABLE[len(RUNNABLE) - 1])
+cdef const Loops* load_loops() except NULL:
+    if IN_USE not in RUNNABLE:
+        raise ValueError(f"FASTBANDIT_KERNELS must be one of {RUNNABLE} here, got {IN_USE!r}")
+    capsule = import_module(f"fastbandit_kernels.loops_{IN_USE}").LOOPS
+    return <Loops*>PyCapsule_GetPointer(capsule, "loops")
 
 
 @cython.final
@@ -51,7 +46,7 @@ cdef class Ridge(Estimator):
 
     def __init__(self, int features, bint intercept, double l2):
         cdef int width = features + intercept, padded = (width + 7) // 8 * 8, j
-        self.loops = chosen[0]
+        self.loops = load_loops()[0]
         self.table.features, self.table.width, self.table.padded = features, width, padded
         self.shape(padded + 8, padded + panel_start(padded // 8), 1)
         self.cost = self.table.body_size
@@ -88,6 +83,9 @@ cdef class Ridge(Estimator):
         self.loops.learn(&self.table, query, slot, reward, weight)
         self.count_updates(slot, 1)
 
+    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
+        self.loops.correct(&self.table, query, slot, change)
+
     cdef void learn_rows(
         self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
     ) noexcept nogil:
@@ -111,3 +109,30 @@ cdef class Ridge(Estimator):
         if fields[<int>UPDATES] >= fields[<int>TIGHTEN_AT]:
             self.loops.tighten(&self.table, slot)
             fields[<int>TIGHTEN_AT] = 1.5 * fields[<int>UPDATES]
+
+    def merge_records(self, list records, base):
+        from fastbandit_kernels.ridge_merging import merge_models
+
+        cdef int width = self.table.width, padded = self.table.padded, i, j
+        rows, columns = np.triu_indices(width)
+        start = self.table.head_size
+        u_at = [start + padded + entry_at(i, j) for i in range(width) for j in range(i, width)]
+        models = []
+        for each in [*records, base]:
+            u = np.zeros((len(each), width, width))
+            u[:, rows, columns] = each[:, u_at]
+            models.append((u, each[:, start:start + width], each[:, :width]))
+        merged = base.copy()
+        try:
+            u, merged[:, start:start + width], merged[:, :width] = merge_models(
+                models[:len(records)], models[len(records)]
+            )
+        except np.linalg.LinAlgError:
+            return None
+        merged[:, u_at] = u[:, rows, columns]
+        fields = np.array([each[:, padded:start] for each in records])
+        merged[:, padded + REACH] = fields[..., <int>REACH].min(0)
+        merged[:, padded + TIGHTEN_AT] = fields[..., <int>TIGHTEN_AT].max(0)
+        gained = fields[..., <int>UPDATES] - base[:, padded + UPDATES]
+        merged[:, padded + UPDATES] += gained.sum(0)
+        return merged if (gained >= 0).all() else None

@@ -6,6 +6,7 @@ from fastbandit_kernels.estimator cimport Estimator
 @cython.final
 cdef class Seat:
     cdef int slot
+    cdef readonly bint removed
     cdef unsigned long long listed_in  # the last pool that named this arm, to catch repeats
 
 

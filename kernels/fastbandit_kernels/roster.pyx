@@ -120,5 +120,5 @@ cdef class Roster:
 
     cdef int remove(self, object arm) except -1:
         self.seat(arm, 0)
-        del self.seats[arm]
+        (<Seat>self.seats.pop(arm)).removed = True
         return 0

@@ -18,12 +18,13 @@ from fastbandit.logs.tabular.numbers import read_numbers
 from fastbandit.logs.tabular.roles import Request
 from fastbandit.logs.tabular.sheet import Sheet
 from fastbandit.logs.tabular.times import doubts_on_unit, read_times
+from fastbandit.progress import progress_bar
 
 _AN_ID = "an id (text or an integer)"
 
 
 def assemble(tables: Sequence[Any], request: Request) -> Log:
-    with open_database() as database:
+    with progress_bar("Reading"), open_database() as database:
         sheets = [Sheet(database, table, request) for table in tables]
         for sheet in sheets[1:]:
             _require_columns_of(sheets[0], sheet)
@@ -66,7 +67,7 @@ def _build_log(sheets: Sequence[Sheet], request: Request) -> Log:
         ids = [read_labels(cells, is_written, _AN_ID) for cells in parts["decision"]]
         optional["decision_ids"] = merge(ids, id_typer(v for part in ids for v in part.levels))
     described = dict(chain(*(sheet.details.get("arm_features", {}).items() for sheet in sheets)))
-    contexts = read_contexts(sheets, request.features, notes)
+    contexts = read_contexts(sheets, request, notes)
 
     try:
         log = Log(
@@ -98,7 +99,7 @@ def _propensities(cells: Cells) -> Floats:
 
 
 def _positions(cells: Cells) -> Floats:
-    values = read_numbers(cells, "; to leave this column unread, pass position=False")
+    values = read_numbers(cells, "; to leave it unread, pass position=False (--position '')")
     cells.require((values % 1 == 0) & (values >= 0) & (values < 2**31), "a whole number from 0")
     return values
 

@@ -3,6 +3,7 @@
 import glob
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -17,10 +18,20 @@ from fastbandit.threads import thread_count
 class Database:
     connection: duckdb.DuckDBPyConnection
     scratch: Path
+    runner: ThreadPoolExecutor
     _serials: Iterator[int] = field(default_factory=count)
 
     def run(self, sql: str, *parameters: object) -> duckdb.DuckDBPyConnection:
-        return self.connection.execute(sql, parameters)
+        """Runs on another thread, since DuckDB may never look up for Ctrl-C while it works."""
+        query = self.runner.submit(self.connection.execute, sql, parameters)
+        try:
+            while wait([query], timeout=0.1).not_done:
+                pass
+        except BaseException:
+            while wait([query], timeout=0.01).not_done:
+                self.connection.interrupt()
+            raise
+        return query.result()
 
     def new_name(self) -> str:
         return f"t{next(self._serials)}"
@@ -37,7 +48,10 @@ class Database:
 
 @contextmanager
 def open_database() -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix="fastbandit-") as scratch:
+    with (
+        tempfile.TemporaryDirectory(prefix="fastbandit-") as scratch,
+        ThreadPoolExecutor(1) as runner,
+    ):
         connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -49,7 +63,7 @@ def open_database() -> Iterator[Database]:
         )
         try:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            yield Database(connection, Path(scratch))
+            yield Database(connection, Path(scratch), runner)
         except (RuntimeError, duckdb.Error) as error:
             if was_interrupted(error):
                 connection.interrupt()  # or closing waits for the query's other threads

@@ -1,6 +1,6 @@
 """A table's feature columns as a Log's contexts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,19 @@ from fastbandit.columns import Coded, Column
 from fastbandit.logs.tabular.cells import Cells
 from fastbandit.logs.tabular.ids import Bare, by_text, doubts, merge, read_labels
 from fastbandit.logs.tabular.numbers import feature_kind, read_numbers
-from fastbandit.logs.tabular.roles import FEATURE_PREFIX, is_bare_array, listing
+from fastbandit.logs.tabular.roles import FEATURE_PREFIX, Request, is_bare_array, listing
 from fastbandit.logs.tabular.sheet import Sheet
 from fastbandit.schema import Schema
 
 
 def read_contexts(
-    sheets: Sequence[Sheet], option: Any, notes: list[str]
+    sheets: Sequence[Sheet], request: Request, notes: list[str]
 ) -> Floats | dict[str, Column] | None:
     columns = {}
     for name in sheets[0].features:
-        kind = _forced_kind(name, option[name]) if isinstance(option, Mapping) else None
+        kind = _forced_kind(name, request.kind_of(name))
         columns[name] = _read_feature(sheets, name, kind, notes)
-    if option is not None:
+    if request.features is not None:
         return columns or None
     if not columns:
         if unused := sheets[0].unused:
@@ -36,11 +36,15 @@ def read_contexts(
 
 
 def _forced_kind(name: str, kind: Any) -> Any:
-    """float, or the categories known beforehand."""
-    if kind is str:
-        return []
+    """None, float, or the categories known beforehand."""
+    if kind is None or kind is str:
+        return kind and []
     _, levels = Schema({name: kind}).fields[name]
     return float if levels is None else list(levels)
+
+
+def _option(name: str, kind: str) -> str:
+    return f"features={{{name!r}: {kind}, ...}} (--features {name}:{kind},...)"
 
 
 def _written_kind(sheets: Sequence[Sheet], name: str) -> Any:
@@ -59,11 +63,11 @@ def _read_feature(sheets: Sequence[Sheet], name: str, forced: Any, notes: list[s
     if kind is None:
         found = feature_kind(parts)
         kind = float if found == "numbers" else []
-        advice = f"; if the column holds categories, pass features={{{name!r}: str, ...}}"
+        advice = f"; if the column holds categories, pass {_option(name, 'str')}"
         if found == "numbers as text":
             notes.append(
                 f"{name!r} holds numbers written as text, which are read as categories; "
-                f"for numbers, pass features={{{name!r}: float, ...}}."
+                f"for numbers, pass {_option(name, 'float')}."
             )
     if kind is float:
         return np.concatenate([read_numbers(cells, advice) for cells in parts])

@@ -46,6 +46,10 @@ class Request:
                 f"features must be column names, patterns or a schema, got {self.features!r:.60}"
             )
 
+    def kind_of(self, feature: str) -> Any:
+        """What a schema forces the feature to be, or None."""
+        return self.features.get(feature) if isinstance(self.features, Mapping) else None
+
     def wanted(self, role: str) -> Sequence[str]:
         name = self.columns.get(role)
         return USUAL_NAMES[role] if name is None else () if name is False else (name,)
@@ -71,7 +75,7 @@ class Roles:
         self.features = self._usual_features() if request.features is None else {}
         named = request.features or ()
         for name in [named] if isinstance(named, str) else named:
-            self.features |= self._named_features(name, not isinstance(named, Mapping))
+            self.features |= self._named_features(name, request.kind_of(name) is None)
 
     def _assign(self, role: str, request: Request) -> None:
         given = request.columns.get(role)
@@ -83,7 +87,7 @@ class Roles:
         if isinstance(given, str) and (role, given) != ("propensity", "uniform"):
             raise self._lacks(f"no column {given!r} (given as {role})", "")
         if role in REQUIRED:
-            raise self._lacks(f"no {role} column", f"; name it with the {role} option")
+            raise self._lacks(f"no {role} column", f"; name it with the {role} option (--{role})")
 
     def _find(self, name: str) -> str | None:
         alike = self._by_fold.get(fold(name), [])
@@ -107,6 +111,12 @@ class Roles:
 
     def _named_features(self, name: str, may_be_pattern: bool) -> dict[str, str]:
         column = self._find(name) or self._find(FEATURE_PREFIX + name)
+        for role in "arm", "reward", "propensity":
+            if column and column == self.columns.get(role):
+                raise ValueError(
+                    f"{column!r} is the {role}, which no policy knows when it chooses: "
+                    "leave it out of the features"
+                )
         found = {name: column} if column else self._matching(name) if may_be_pattern else {}
         if not found:
             raise self._lacks(f"no column for the feature {name!r}", "")

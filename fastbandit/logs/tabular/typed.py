@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from fastbandit.columns import is_categorical
 from fastbandit.logs.files import MAX_LINE_BYTES
 from fastbandit.logs.tabular.database import Database, literal_path, quoted
 from fastbandit.logs.tabular.files import lines
@@ -122,7 +123,7 @@ class Frame(Source):
             for name, kind in zip(
                 self.names, frame.schema.types if is_arrow else frame.dtypes, strict=True
             )
-            if str(kind).lower().startswith(("categor", "enum", "dictionary"))
+            if is_categorical(kind)
         )
 
     def where(self, rowid: int) -> str:

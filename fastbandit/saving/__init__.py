@@ -1,0 +1,64 @@
+"""Saving and loading policies and joiners. Loading never runs code."""
+
+import io
+import os
+from pathlib import Path
+from typing import IO, Any
+
+from fastbandit.atomic import replacing
+from fastbandit.joiner import Joiner
+from fastbandit.policies.base import Policy
+from fastbandit.saving import container
+from fastbandit.saving.joiners import pack_joiner, unpack_joiner
+from fastbandit.saving.policies import KINDS, pack_policy, unpack_policy
+from fastbandit.settings import random_key
+
+
+def save(saved: Policy | Joiner, path: str | os.PathLike[str], **extras: Any) -> None:
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        dump(saved, file, **extras)
+
+
+def load(path: str | os.PathLike[str], *, seed: int | None = None) -> Any:
+    """The policy or Joiner that `save` wrote.
+
+    A seeded policy goes on where it stopped, and an unseeded one draws fresh entropy; `seed`
+    restarts either from that seed.
+    """
+    with Path(path).expanduser().open("rb") as file:
+        return restore(file, str(path), seed)[0]
+
+
+def to_bytes(saved: Policy | Joiner) -> bytes:
+    file = io.BytesIO()
+    dump(saved, file)
+    return file.getvalue()
+
+
+def from_bytes(data: bytes) -> Any:
+    return restore(io.BytesIO(data), "the snapshot")[0]
+
+
+def dump(saved: Policy | Joiner, file: IO[bytes], **extras: Any) -> None:
+    """`extras` are further fields of the header."""
+    if isinstance(saved, Joiner):
+        header, arrays = pack_joiner(saved)
+    else:
+        fields, records = pack_policy(saved)
+        header, arrays = {"policy": fields}, {"records": records}
+    container.write(file, header | extras, arrays)
+
+
+def restore(file: IO[bytes], name: str, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+    """What was dumped, and the file's header."""
+    random_key(seed)  # a bad seed is the caller's mistake, not the file's
+    header, arrays = container.read(file, name)
+    try:
+        if (kind := header["policy"]["class"]) in KINDS:
+            policy = unpack_policy(header["policy"], arrays["records"], seed)
+            if "joiner" in header:
+                return unpack_joiner(policy, header["joiner"], arrays["contexts"]), header
+            return policy, header
+    except container.MALFORMED as error:
+        raise container.malformed(name, error) from None
+    raise ValueError(f"{name} holds a {kind!r:.60}, from a newer fastbandit: upgrade to load it")

@@ -1,0 +1,66 @@
+"""A Joiner as plain values and arrays, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from fastbandit.aliases import Floats
+from fastbandit.joiner import Joiner
+from fastbandit.policies.base import Policy
+from fastbandit.saving.policies import pack_policy
+from fastbandit_kernels.decision import Decision
+
+
+def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
+    with joiner._lock:  # only for as long as copying takes
+        opened = [
+            (decision, [seat is not None and not seat.removed for seat in seats], list(rewards))
+            for decision, seats, rewards in joiner._open.values()
+        ]
+        policy, records = pack_policy(joiner.policy)
+        joiner._note_offers()
+        fields: dict[str, Any] = {
+            "window": joiner.window,
+            "default_reward": joiner.default_reward,
+            "idle": joiner.idle,
+            "closed_until": joiner._closed_until,
+            "early": [
+                [key, start, list(got.items())] for key, (start, got) in joiner._early.items()
+            ],
+            "offered": list(joiner._offered.items()),
+        }
+
+    pools: dict[Any, int] = {}
+    vectors, rows = [], []
+    for decision, live, rewards in opened:
+        x = decision.x
+        if isinstance(x, np.ndarray):
+            vectors.append(x)
+            x = len(x)
+        pool = pools.setdefault(decision.candidates, len(pools))
+        slate = decision.id, decision.time, decision.arms, decision.probabilities
+        rows.append((*slate, x, pool, decision.route, live, rewards))
+    fields |= {"pools": list(pools), "open": rows}
+    contexts = np.concatenate([np.empty(0), *vectors])[None]
+    return {"policy": policy, "joiner": fields}, {"records": records, "contexts": contexts}
+
+
+def unpack_joiner(policy: Policy, fields: dict[str, Any], contexts: Floats) -> Joiner:
+    joiner = Joiner(
+        policy, fields["window"], default_reward=fields["default_reward"], idle=fields["idle"]
+    )
+    joiner._closed_until = float(fields["closed_until"])
+    joiner._offered = {arm: float(time) for arm, time in fields["offered"]}
+    for key, start, got in fields["early"]:
+        for arm, value in got:
+            joiner._hold(key, float(start), arm, policy._reward(value))
+    pools, used = [tuple(pool) for pool in fields["pools"]], 0
+    for key, time, arms, chances, x, pool, route, live, rewards in fields["open"]:
+        context = x
+        if isinstance(x, int):
+            context, used = contexts[0, used : used + x], used + x
+        decision = Decision(key, time, arms, chances, context, pools[pool], route)
+        slots = zip(decision.arms, live, rewards, strict=True)
+        seats = [policy._seat(arm) if is_live else None for arm, is_live, _ in slots]
+        joiner._keep(decision, seats, rewards)
+    return joiner

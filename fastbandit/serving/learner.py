@@ -1,0 +1,202 @@
+"""The one process of a fleet that learns: it reads the stream and publishes snapshots."""
+
+import logging
+import math
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fastbandit.atomic import replacing
+from fastbandit.joiner import Joiner
+from fastbandit.logs.log import Log
+from fastbandit.policies.base import Policy
+from fastbandit.saving import from_bytes
+from fastbandit.serving.folder import Folder
+from fastbandit.serving.ledger import Ledger
+from fastbandit.serving.wire import HEARTBEAT_SECONDS, Keys, connect, snapshot_fields
+from fastbandit.settings import number
+
+logger = logging.getLogger("fastbandit.serving")
+LEASE_SECONDS = 60
+WAIT_SECONDS = 0.2
+ENTRIES_AT_ONCE = 20
+
+
+class Learner:
+    """Counts each event of the stream once, whenever it is killed and started again.
+
+    It goes on from the folder's checkpoint. Without one it starts from `policy`, or else from the
+    policy of the first worker to connect. Decisions stay open for a worker that has been silent
+    for less than `grace` seconds, since it may hold their rewards.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        folder: str | os.PathLike[str],
+        policy: Policy | None = None,
+        *,
+        name: str = "fastbandit",
+        window: float = 600.0,
+        default_reward: float = 0.0,
+        idle: float | None = None,
+        publish_every: float = 1.0,
+        checkpoint_every: float = 5.0,
+        log_every: float = 60.0,
+        grace: float = 30.0,
+    ) -> None:
+        self._redis, self._redis_error = connect(url)
+        self._keys, self._path, self._policy = Keys(name), folder, policy
+        self._rules: dict[str, Any] = {
+            "window": number("window", window, 1e-3),
+            "default_reward": number("default_reward", default_reward, -1e30),
+            "idle": None if idle is None else number("idle", idle, 1e-3),
+        }
+        self._every = {
+            "publish": number("publish_every", publish_every, 0),
+            "checkpoint": number("checkpoint_every", checkpoint_every, 0),
+            "log": number("log_every", log_every, 0),
+        }
+        self._grace = number("grace", grace, 3 * HEARTBEAT_SECONDS)
+        self._stop = threading.Event()
+
+    def stop(self) -> None:
+        """Makes `run` checkpoint and return. Safe from another thread or a signal handler."""
+        self._stop.set()
+
+    def run(self) -> dict[str, int]:
+        """Learns until `stop`. Returns how many events have had each outcome."""
+        self._folder = Folder(self._path)
+        self._ledger: Ledger | None = None
+        try:
+            self._identify()
+            self._keep_learning()
+            if self._ledger is None:
+                return {}
+            self._checkpoint(self._ledger, self._ledger.close_windows(False))
+            with suppress(self._redis_error), self._as_owner() as step:
+                step.delete(self._keys.lease)
+            return dict(self._ledger.counts)
+        finally:
+            self._folder.close()
+            self._redis.close()
+
+    def _identify(self) -> None:
+        """The stream belongs to one folder for good, and is leased to one copy of that folder."""
+        path = self._folder.path / "owner"
+        if not path.exists():
+            with replacing(path) as draft:
+                draft.write_text(uuid.uuid4().hex)
+        self._owner, status = path.read_bytes(), path.stat()
+        self._lease = f"{socket.gethostname()} {status.st_dev} {status.st_ino}".encode()
+
+    def _keep_learning(self) -> None:
+        self._last = dict.fromkeys([*self._every, "lease", "wait"], -math.inf)
+        self._published = ""
+        failing = False
+        while not self._stop.is_set():
+            try:
+                if self._is_due("lease", 1):
+                    with self._as_owner():
+                        pass
+                self._ledger = self._ledger or self._open_ledger()
+                if self._ledger:
+                    self._step(self._ledger)
+                else:
+                    self._stop.wait(WAIT_SECONDS)
+                failing = False
+            except self._redis_error as error:
+                if not failing:
+                    logger.warning("waiting for Redis: %s", error)
+                failing, self._last["lease"] = True, -math.inf
+                self._stop.wait(WAIT_SECONDS)
+                if self._ledger:
+                    self._ledger.reconnected()
+
+    def _open_ledger(self) -> Ledger | None:
+        if restored := self._folder.restore():
+            joiner, progress = restored
+            joiner = joiner._continue_as(Joiner(self._policy or joiner.policy, **self._rules))
+            logger.info("going on with %r from entry %s", joiner.policy, progress.get("offset"))
+            return Ledger(joiner, progress, self._grace)
+        offered = b"" if self._policy else self._redis.hget(self._keys.snapshot, "policy")
+        if not (self._policy or offered):
+            if self._is_due("wait", 60):
+                logger.info("waiting for a worker to offer its policy")
+            return None
+        ledger = Ledger(Joiner(self._policy or from_bytes(offered), **self._rules), {}, self._grace)
+        # Saved before any snapshot is published, or a crash would start again from that snapshot.
+        self._checkpoint(ledger, None)
+        logger.info("starting with %r", ledger.joiner.policy)
+        return ledger
+
+    def _step(self, ledger: Ledger) -> None:
+        replies = self._redis.xread(
+            {self._keys.events: ledger.offset}, ENTRIES_AT_ONCE, int(WAIT_SECONDS * 1000)
+        )
+        entries = replies[0][1] if replies else []
+        for entry_id, fields in entries:
+            ledger.apply(entry_id.decode(), fields)
+
+        if self._is_due("publish"):
+            self._publish(ledger)
+        if self._folder.is_rested and self._is_due("checkpoint"):
+            caught_up = len(entries) < ENTRIES_AT_ONCE
+            self._checkpoint(
+                ledger, ledger.close_windows(caught_up) if self._is_due("log") else None
+            )
+            with self._as_owner() as step:
+                step.xtrim(self._keys.events, minid=ledger.offset, approximate=False)
+
+    def _publish(self, ledger: Ledger) -> None:
+        policy = ledger.joiner.policy
+        state = f"{ledger.counts} {hash(tuple(policy.arms))}"
+        if state == self._published and self._redis.exists(self._keys.snapshot):
+            return
+        began = time.monotonic()
+        try:
+            fields = snapshot_fields(policy)
+        except ValueError as error:
+            logger.error("workers keep their last snapshot: %s", error)
+        else:
+            with self._as_owner() as step:
+                step.hset(self._keys.snapshot, mapping=fields)
+        self._published = state
+        self._last["publish"] += 4 * (time.monotonic() - began)  # a large model must not hog us
+
+    def _checkpoint(self, ledger: Ledger, closed: Log | None) -> None:
+        self._folder.commit(ledger.joiner, ledger.progress, closed)
+
+    def _is_due(self, job: str, every: float | None = None) -> bool:
+        if time.monotonic() - self._last[job] < (self._every[job] if every is None else every):
+            return False
+        self._last[job] = time.monotonic()
+        return True
+
+    @contextmanager
+    def _as_owner(self) -> Iterator[Any]:
+        """A transaction that renews our lease, and runs only if no other learner has the stream."""
+        keys = self._keys
+        with self._redis.pipeline() as step:
+            step.watch(keys.owner, keys.lease)
+            owner, lease = step.mget(keys.owner, keys.lease)
+            if owner not in (None, self._owner):
+                raise ValueError(
+                    f"another learner, with another folder, has the stream {keys.events}. If that "
+                    f"folder is lost for good, delete the keys {keys.owner} and {keys.lease}"
+                )
+            if lease not in (None, self._lease):
+                raise ValueError(
+                    f"another learner has the stream {keys.events}, from a copy of this folder. "
+                    f"If it has stopped, its hold ends within {LEASE_SECONDS} seconds"
+                )
+            step.multi()
+            step.set(keys.owner, self._owner)
+            step.set(keys.lease, self._lease, ex=LEASE_SECONDS)
+            yield step
+            step.execute()

@@ -1,0 +1,84 @@
+"""What workers and the learner keep in Redis, and how they reach it. See docs/serving.md."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from fastbandit.policies.base import Policy
+from fastbandit.saving import to_bytes
+
+FORMAT = 1
+MAX_SNAPSHOT_BYTES = 500 << 20  # Redis refuses a value above 512 MiB
+TIMEOUT_SECONDS = 5
+HEARTBEAT_SECONDS = 1.0  # a worker with nothing to send still sends a batch this often
+
+
+class Keys:
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"name must be a str, got {name!r:.60}")
+        self.events, self.snapshot, self.owner, self.lease = (
+            f"{{{name}}}:{part}" for part in ("events", "snapshot", "owner", "lease")
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One stream entry. A worker numbers its batches, so one that it sent twice counts once."""
+
+    worker: str
+    number: int
+    until: float | None  # all its events up to this time are now sent; None once it has closed
+    dropped: int  # by this worker, so far
+    events: list[list[Any]]  # each a kind, then that kind's fields
+    pools: list[tuple[Any, ...]]  # the distinct candidate lists, which events give by place
+
+    def fields(self) -> dict[str, str]:
+        return {"batch": json.dumps({"format": FORMAT, **vars(self)}, separators=(",", ":"))}
+
+    @classmethod
+    def parse(cls, fields: dict[bytes, bytes]) -> "Batch | None":
+        """None for an entry that no worker wrote."""
+        try:
+            stated = json.loads(fields[b"batch"])
+            if not stated["format"] > FORMAT:
+                until = None if stated["until"] is None else float(stated["until"])
+                counts = int(stated["number"]), until, int(stated["dropped"])
+                pools = [tuple(pool) for pool in stated["pools"]]
+                return cls(str(stated["worker"]), *counts, list(stated["events"]), pools)
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            return None
+        raise ValueError(
+            "a worker runs a newer fastbandit: upgrade the learner, and start it again"
+        )
+
+
+def snapshot_fields(policy: Policy) -> dict[str, Any]:
+    data = to_bytes(policy)
+    if len(data) > MAX_SNAPSHOT_BYTES:
+        raise ValueError(
+            f"a snapshot may take {MAX_SNAPSHOT_BYTES >> 20} MiB, but this policy takes "
+            f"{len(data) >> 20:,}: remove old arms"
+        )
+    return {"version": uuid.uuid4().hex, "policy": data}
+
+
+def connect(url: str) -> tuple[Any, type[Exception]]:
+    """A client that connects on first use, and the class of its errors."""
+    try:
+        import redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            "serving on Redis needs the serving extra: in a clone, pip install '.[serving]'"
+        ) from None
+    client = redis.Redis.from_url(
+        url,
+        socket_timeout=TIMEOUT_SECONDS,
+        socket_connect_timeout=TIMEOUT_SECONDS,
+        retry=Retry(NoBackoff(), 0),  # our own loops retry, and know what is safe to repeat
+        protocol=2,
+    )
+    return client, redis.RedisError

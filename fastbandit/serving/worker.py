@@ -1,0 +1,227 @@
+"""The part of a fleet that answers requests. It never waits for Redis to do so."""
+
+import atexit
+import copy
+import logging
+import os
+import threading
+import time
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Self, SupportsFloat
+
+from fastbandit.aliases import Arm
+from fastbandit.policies.base import Policy
+from fastbandit.saving import from_bytes
+from fastbandit.serving.wire import HEARTBEAT_SECONDS, Batch, Keys, connect, snapshot_fields
+from fastbandit.settings import whole_number
+from fastbandit_kernels.codes import as_arms, plain_arm
+from fastbandit_kernels.decision import Decision, time_of_id
+
+logger = logging.getLogger("fastbandit.serving")
+SEND_SECONDS = 0.05
+POLL_SECONDS = 0.25  # for snapshots; also the wait after a failure
+BATCH_EVENTS = 500
+BATCH_CANDIDATES = 200_000
+
+
+class Worker:
+    """Decides in process from the learner's latest snapshot, and sends events in the background.
+
+    `policy` serves until the first snapshot comes, and is what a new learner starts from. While
+    Redis is away, up to `max_buffered` events wait; further ones are dropped, and counted.
+    """
+
+    def __init__(
+        self, url: str, policy: Policy, *, name: str = "fastbandit", max_buffered: int = 200_000
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise TypeError(f"expected a fastbandit policy, got {policy!r:.60}")
+        self._max_buffered = whole_number("max_buffered", max_buffered, 1)
+        self._url, self._keys = url, Keys(name)
+        self._offer: dict[str, Any] | None = snapshot_fields(policy)
+        self._declared, self._policy = repr(policy), copy.copy(policy)
+        self._policy._reseed()
+        self._version: bytes | None = None
+        self._closed = False
+        self._start()
+        _WORKERS.add(self)
+        atexit.register(self.close)
+
+    def _start(self) -> None:
+        """Also runs in a forked child, which is a worker of its own with nothing to send yet."""
+        self._redis, self._redis_error = connect(self._url)
+        self._id = uuid.uuid4().hex
+        self._buffer: deque[tuple[float, Any]] = deque()
+        self._changed = threading.Condition(threading.Lock())
+        self._taken = self._sent = self._dropped = 0
+        self._wake, self._stop = threading.Event(), threading.Event()
+        self._threads = [
+            threading.Thread(target=job, daemon=True) for job in (self._send, self._follow)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def policy(self) -> Policy:
+        """The snapshot now in use."""
+        return self._policy
+
+    @property
+    def buffered(self) -> int:
+        """Events that Redis has not yet confirmed."""
+        return self._taken - self._sent
+
+    @property
+    def dropped(self) -> int:
+        """Events lost to a full buffer."""
+        return self._dropped
+
+    def decide(
+        self, x: Any = None, candidates: Iterable[Arm] | None = None, *, k: int = 1
+    ) -> Decision:
+        """Chooses a slate and reports it as shown."""
+        decision = self._policy.decide(x, candidates, k=k)
+        self._put(decision)
+        return decision
+
+    def reward(self, decision_id: str, arm: Arm, value: SupportsFloat = 1.0) -> None:
+        """Reports a reward for any worker's decision."""
+        time_of_id(decision_id)
+        self._put(["reward", decision_id, plain_arm(arm), self._policy._reward(value), time.time()])
+
+    def add_arms(self, arms: Iterable[Arm]) -> None:
+        """Takes effect, in every worker, with a later snapshot."""
+        self._put(["add", as_arms(arms, "arms")])
+
+    def remove_arms(self, arms: Iterable[Arm]) -> None:
+        """Takes effect, in every worker, with a later snapshot. Unknown arms are ignored."""
+        self._put(["remove", as_arms(arms, "arms"), time.time()])
+
+    def flush(self, timeout: float = 5.0) -> bool:
+        """Waits until Redis has all events so far. False if the time ran out."""
+        with self._changed:
+            target = self._taken
+            self._wake.set()
+            return self._changed.wait_for(lambda: self._sent >= target, timeout)
+
+    def close(self, timeout: float = 5.0) -> None:
+        """Sends what is buffered, waiting up to `timeout` seconds for Redis to come back."""
+        with self._changed:
+            if self._closed:
+                return
+            self._closed = True
+        atexit.unregister(self.close)
+        if not self.flush(timeout):
+            logger.error("closing with %d events that Redis has not confirmed", self.buffered)
+        self._stop.set()
+        self._wake.set()
+        for thread in self._threads:
+            thread.join()
+        self._redis.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _put(self, event: Any) -> None:
+        with self._changed:
+            if self._closed:
+                raise RuntimeError("this Worker is closed")
+            if self._taken - self._sent < self._max_buffered:
+                self._buffer.append((time.time(), event))
+                self._taken += 1
+            else:
+                self._dropped += 1
+
+    def _send(self) -> None:
+        number, heard, failing, behind = 0, -HEARTBEAT_SECONDS, False, False
+        while not self._stop.is_set():
+            if not behind:
+                self._wake.wait(SEND_SECONDS)
+                self._wake.clear()
+            if not self._buffer and time.monotonic() - heard < HEARTBEAT_SECONDS:
+                continue
+            number += 1
+            batch = self._next_batch(number)
+            while (error := self._add(batch)) is not None:
+                if not failing:
+                    logger.warning("Redis is away, so events are buffered: %s", error)
+                failing = True
+                if self._stop.wait(POLL_SECONDS):
+                    return
+            if failing:
+                logger.warning("Redis is back; %d events have been dropped in all", self._dropped)
+            heard, failing = time.monotonic(), False
+            behind = bool(self._buffer) and self._buffer[0][0] < time.time() - SEND_SECONDS
+            with self._changed:
+                self._sent += len(batch.events)
+                self._changed.notify_all()
+        self._add(Batch(self._id, number + 1, None, self._dropped, [], []))
+
+    def _next_batch(self, number: int) -> Batch:
+        events: list[Any] = []
+        pools: dict[tuple[Arm, ...], int] = {}
+        listed = 0
+        while self._buffer and len(events) < BATCH_EVENTS and listed < BATCH_CANDIDATES:
+            _, event = self._buffer.popleft()
+            if isinstance(event, Decision):
+                *slate, candidates, route = event._values()
+                listed += len(candidates) * (candidates not in pools)
+                event = ["shown", *slate, pools.setdefault(candidates, len(pools)), route]
+            events.append(event)
+        with self._changed:
+            until = self._buffer[0][0] if self._buffer else time.time()
+        return Batch(self._id, number, until, self._dropped, events, list(pools))
+
+    def _add(self, batch: Batch) -> Exception | None:
+        try:
+            self._redis.xadd(self._keys.events, batch.fields())
+        except self._redis_error as error:
+            return error
+        return None
+
+    def _follow(self) -> None:
+        while True:
+            try:
+                self._fetch_snapshot()
+            except self._redis_error:
+                pass  # the sender reports it
+            except (ValueError, MemoryError) as error:
+                logger.error("keeping the last good snapshot: %s", error)
+            if self._stop.wait(POLL_SECONDS):
+                return
+
+    def _fetch_snapshot(self) -> None:
+        key = self._keys.snapshot
+        version = self._redis.hget(key, "version")
+        if version is None and self._offer:
+            with self._redis.pipeline() as step:
+                for field, value in self._offer.items():
+                    step.hsetnx(key, field, value)
+                step.execute()
+        elif version not in (None, self._version):
+            self._version, data = self._redis.hmget(key, "version", "policy")
+            policy = from_bytes(data or b"")
+            if not isinstance(policy, Policy):
+                raise ValueError("the snapshot holds no policy")
+            if self._offer and repr(policy) != self._declared:
+                logger.warning("serving the learner's %r, not %s", policy, self._declared)
+            policy._reseed()
+            self._policy, self._offer = policy, None
+
+
+_WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
+
+
+def _restart_after_fork() -> None:
+    for worker in _WORKERS:
+        if not worker._closed:
+            worker._start()
+
+
+os.register_at_fork(after_in_child=_restart_after_fork)

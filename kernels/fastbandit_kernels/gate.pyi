@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class Gate:
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: object, error: object, trace: object) -> None: ...

@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class Seat:
+    @property
+    def removed(self) -> bool: ...

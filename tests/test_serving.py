@@ -1,0 +1,198 @@
+"""Local, and workers with a learner on a real redis-server."""
+
+import os
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from line_up import ARMS, X
+from servers import eventually
+
+import fastbandit as fb
+from fastbandit import saving
+from fastbandit.cli import main
+from fastbandit.serving import Learner, Local, Worker, wire
+
+EVENTS = wire.Keys("fastbandit").events
+QUICK = {"checkpoint_every": 0.05, "log_every": 0}
+
+
+@contextmanager
+def learning(server, folder, policy=None, **options):
+    """Yields a dict that holds the learner's counts once the block ends."""
+    learner = Learner(server.url, folder, policy, publish_every=0.05, grace=3, **QUICK | options)
+    counts = {}
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(learner.run)
+        try:
+            yield counts
+            newest = server.client.xrevrange(EVENTS, count=1)[0][0]
+            eventually(lambda: running.done() or saved_offset(folder) >= newest.decode())
+            eventually(lambda: running.done() or server.client.xrange(EVENTS)[0][0] >= newest)
+        finally:
+            learner.stop()
+            counts |= running.result()
+
+
+def saved_offset(folder):
+    if not (folder / "checkpoint.fb").exists():
+        return ""
+    with (folder / "checkpoint.fb").open("rb") as file:
+        return saving.restore(file, "")[1]["service"]["progress"]["offset"]
+
+
+def logs(folder):
+    return sorted(folder.glob("log/[0-9]*.parquet"))
+
+
+def serve(bandit):
+    """The service's code, the same whatever stands behind it."""
+    for _ in range(200):
+        decision = bandit.decide(X, ARMS, k=4)
+        bandit.reward(decision.id, "b")
+
+
+def has_learnt(bandit):
+    return bandit.policy.scores(X, ["b"])["b"].mean > 0.99
+
+
+def test_one_process_serves_any_policy_and_goes_on_after_a_restart(make, tmp_path):
+    with Local(tmp_path, make(epsilon=0.1), **QUICK) as bandit:
+        serve(bandit)
+        with pytest.raises(ValueError, match="in use"):
+            Local(tmp_path, make())
+    with pytest.raises(RuntimeError, match="closed"):
+        serve(bandit)
+    with pytest.raises(ValueError, match="a new folder"):
+        Local(tmp_path, make(epsilon=0.2))
+    with Local(tmp_path, make(epsilon=0.1), window=0.001, **QUICK) as bandit:
+        assert has_learnt(bandit)
+        eventually(lambda: logs(tmp_path))
+    log = fb.read_log(logs(tmp_path))
+    assert (len(log), log.rewards.sum()) == (800, 200)
+
+
+def test_a_fleet_serves_any_policy(make, redis_server, tmp_path):
+    with learning(redis_server, tmp_path) as counts:
+        workers = [Worker(redis_server.url, make(seed=1)) for _ in range(2)]
+        serve(workers[0])
+        eventually(lambda: all(map(has_learnt, workers)))
+        draws = [[w.policy.select(X, list("uvwxyz")) for _ in range(30)] for w in workers]
+        assert draws[0] != draws[1]
+        for worker in workers:
+            worker.close()
+    assert counts == {"shown": 200, "applied": 200}
+    assert redis_server.client.xlen(EVENTS) == 1
+
+
+@pytest.mark.parametrize("failing", ["checkpoint", "rename"])
+def test_a_crash_inside_a_commit_logs_each_decision_once(tmp_path, monkeypatch, failing):
+    with Local(tmp_path, fb.Random()) as bandit:
+        serve(bandit)
+    bandit = Local(tmp_path, fb.Random(), window=0.001)
+    time.sleep(0.01)
+    with monkeypatch.context() as patch:
+        target = (saving, "save") if failing == "checkpoint" else (fb.serving.folder, "rename")
+        patch.setattr(*target, lambda *_, **__: sys.exit())
+        with pytest.raises(SystemExit):
+            bandit.close()
+    assert logs(tmp_path) == []
+    Local(tmp_path, fb.Random(), window=0.001).close()
+    assert len(fb.read_log(logs(tmp_path))) == 800
+
+
+def test_while_redis_is_away_workers_decide_buffer_and_count_drops(redis_server, tmp_path):
+    redis_server.kill()
+    with Worker(redis_server.url, fb.Thompson(), max_buffered=300) as worker:
+        serve(worker)
+        assert (worker.flush(0.1), worker.buffered, worker.dropped) == (False, 300, 100)
+        redis_server.start()
+        assert (worker.flush(60), worker.buffered) == (True, 0)
+        with learning(redis_server, tmp_path) as counts:
+            pass
+    assert counts == {"shown": 150, "applied": 150, "dropped": 100}
+
+
+def test_a_click_held_up_past_the_window_still_counts(redis_server, tmp_path):
+    """Its worker is cut off for less than the grace, while another keeps the stream moving."""
+    with (
+        learning(redis_server, tmp_path, window=0.5) as counts,
+        Worker(redis_server.url, fb.Random()) as steady,
+        Worker(redis_server.url, fb.Random()) as cut_off,
+    ):
+        steady.decide(None, ["first"])
+        eventually(lambda: logs(tmp_path))
+        cut_off._add = lambda batch: ConnectionError()
+        cut_off.reward(steady.decide(None, ["a"]).id, "a")
+        time.sleep(1.6)
+        del cut_off._add
+        eventually(lambda: len(logs(tmp_path)) == 2)
+    assert "late" not in counts
+    assert fb.read_log(logs(tmp_path)).rewards.tolist() == [0, 1]
+
+
+def test_repeated_batches_count_once_and_junk_is_passed_over(redis_server, tmp_path):
+    with Worker(redis_server.url, fb.LinUCB(3)) as worker:
+        serve(worker)
+    with Worker(redis_server.url, fb.LinUCB(1)) as mismatched:
+        mismatched.decide([1], ARMS)
+    for _, fields in [*redis_server.client.xrange(EVENTS), (0, {"batch": "{"}), (0, {"a": 1})]:
+        redis_server.client.xadd(EVENTS, fields)
+    with learning(redis_server, tmp_path, fb.LinUCB(3)) as counts:
+        pass
+    assert counts == {"shown": 200, "applied": 200, "rejected": 3}
+
+
+def test_a_removed_arm_is_not_brought_back_by_a_worker_that_has_not_heard(redis_server, tmp_path):
+    with Worker(redis_server.url, fb.UCB1()) as worker:
+        worker.decide(None, ["old"])
+        worker.remove_arms(["old", "unknown"])
+        worker.reward(worker.decide(None, ["old"]).id, "old")
+        worker.add_arms(["new"])
+        with learning(redis_server, tmp_path) as counts:
+            assert eventually(lambda: worker.policy.arms) == ["new"]
+    assert counts["removed"] == 1
+
+
+def test_a_second_learner_is_refused(redis_server, tmp_path, capsys):
+    first, command = tmp_path / "first", ["learn", "--redis", redis_server.url, "--folder"]
+    with Worker(redis_server.url, fb.Random()) as worker, learning(redis_server, first):
+        serve(worker)
+        eventually(lambda: has_learnt(worker))
+        (tmp_path / "copy").mkdir()
+        shutil.copy(first / "owner", tmp_path / "copy")
+        for folder, cause in ("first", "in use"), ("other", "another folder"), ("copy", "a copy"):
+            assert main([*command, str(tmp_path / folder)]) == 2
+            assert cause in capsys.readouterr().err
+
+
+def test_a_damaged_snapshot_leaves_the_last_good_one(redis_server, caplog):
+    redis_server.client.hset("{fastbandit}:snapshot", mapping={"version": 1, "policy": "junk"})
+    with Worker(redis_server.url, fb.Random()) as worker:
+        eventually(lambda: "last good snapshot" in caplog.text)
+        assert worker.decide(None, ["a"]).arm == "a"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_worker_made_before_a_fork_works_on_both_sides(redis_server, tmp_path):
+    with Worker(redis_server.url, fb.Random()) as worker:
+        serve(worker)
+        if not (child := os.fork()):
+            try:
+                serve(worker)
+                worker.close()
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+    with learning(redis_server, tmp_path) as counts:
+        pass
+    assert counts == {"shown": 400, "applied": 400}
+
+
+def test_without_the_extra_the_error_names_it(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "redis", None)
+    assert main(["learn", "--redis", "redis://127.0.0.1"]) == 2
+    assert "pip install '.[serving]'" in capsys.readouterr().err
