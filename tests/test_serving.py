@@ -111,8 +111,8 @@ def test_while_redis_is_away_workers_decide_buffer_and_count_drops(redis_server,
         assert (worker.flush(0.1), worker.buffered, worker.dropped) == (False, 300, 100)
         redis_server.start()
         assert (worker.flush(60), worker.buffered) == (True, 0)
-        with learning(redis_server, tmp_path) as counts:
-            pass
+    with learning(redis_server, tmp_path, fb.Thompson()) as counts:
+        pass
     assert counts == {"shown": 150, "applied": 150, "dropped": 100}
 
 

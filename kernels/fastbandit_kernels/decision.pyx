@@ -25,6 +25,7 @@ FIELDS = ("id", "time", "arms", "probabilities", "x", "candidates", "route")
 
 
 @cython.final
+@cython.no_gc  # it holds only plain values, and a window may hold millions
 cdef class Decision:
     """A slate of arms. Each slot's probability is given the slots before it.
 
