@@ -1,4 +1,4 @@
-"""A feed service. `make service` starts it on http://127.0.0.1:8000; /docs there lets you try it.
+"""A feed service. `make service` starts it on http://127.0.0.1:8000, where you can try it.
 
 It runs in one process and keeps its state in FASTBANDIT_FOLDER. For many processes, set
 FASTBANDIT_REDIS to a Redis URL, and run `fastbandit learn` beside them.
@@ -38,7 +38,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         yield {"bandit": bandit}
 
 
-app = FastAPI(lifespan=lifespan)
+app = FastAPI(lifespan=lifespan, docs_url="/")
 
 
 @app.post("/feed")

@@ -26,8 +26,10 @@ def replacing(path: Path) -> Iterator[Path]:
                 os.fchmod(descriptor, target.stat().st_mode & 0o777 | 0o200)
             yield draft
             os.fsync(descriptor)
-        except BaseException:
+        except BaseException as error:
             draft.unlink(missing_ok=True)
+            if isinstance(error, OSError) and error.errno and not error.filename:
+                error.filename = str(path)
             raise
         with suppress(FileNotFoundError):
             shutil.copymode(target, draft)

@@ -96,6 +96,30 @@ def infer_column(values: Any, name: str) -> Column:
     return number_column(array, name).copy()
 
 
+def fold(name: str) -> str:
+    """In a file, column names match whatever their letter case and spacing."""
+    return "_".join(name.casefold().split())
+
+
+def unwritable_names(names: Iterable[str]) -> list[str]:
+    seen: dict[str, str] = {}
+    return [
+        name
+        for name in names
+        if not name.isprintable()
+        or name != name.strip()
+        or seen.setdefault(fold(name), name) != name
+    ]
+
+
+def require_writable(names: Iterable[str]) -> None:
+    if unfit := unwritable_names(names):
+        raise ValueError(
+            f"no format can hold the feature name {unfit[0]!r}: a name must be printable text "
+            "without spaces at its ends, and differ from the others by more than letter case"
+        )
+
+
 def is_categorical(dtype: object) -> bool:
     """Whether pandas, Polars or Arrow declares a column to hold categories."""
     return str(dtype).lower().startswith(("categor", "enum", "dictionary"))

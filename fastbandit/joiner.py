@@ -47,6 +47,10 @@ class Joiner:
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError(f"expected a fastbandit policy, got {policy!r:.60}")
+        if idle is not None and policy._closed:
+            raise ValueError(
+                "idle needs an open set of arms: a closed one would refuse their return"
+            )
         self._policy = policy
         self._window = number("window", window, 1e-3)
         self._default = policy._reward(default_reward)
@@ -187,6 +191,7 @@ class Joiner:
     def _note_offers(self) -> None:
         arms, time = self._latest
         self._offered.update(dict.fromkeys(arms, time))
+        self._latest = (), time
 
     def _remove_idle(self, limit: float, now: float) -> None:
         self._note_offers()

@@ -61,6 +61,15 @@ def test_deciding_creates_no_state_and_learning_revives_no_arm(make):
     assert set(policy.arms) == {"b", 3, 4, "new"}
 
 
+def test_learning_passes_over_an_arm_removed_from_a_closed_set(make):
+    policy = make(arms=["a", "b"])
+    decision = policy.decide(X, k=2)
+    policy.remove_arms(["a"])
+    policy.learn(decision, 1)
+    assert policy.arms == ["b"]
+    assert policy.scores(X)["b"].mean > 0.5
+
+
 def test_a_restored_snapshot_repeats_its_choices_but_never_its_ids(make):
     policy = trained(make, epsilon=0.5)
     ours, theirs = (

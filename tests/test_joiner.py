@@ -126,7 +126,11 @@ def test_the_log_keeps_named_features_where_it_can():
     assert logged(fb.LinUCB(schema), users).features == {"age": float, "os": ["ios", "tv", "web"]}
     assert logged(fb.Random(), users).features == {"age": float, "os": ["tv", "web"]}
     mixed = [users[0], [5, 1, 0]]
-    assert logged(fb.LinUCB(schema), mixed).contexts.tolist() == [[1, 0, 1], [5, 1, 0]]
+    assert logged(fb.LinUCB(schema), mixed).features == schema
+    assert logged(fb.LinUCB(schema), [users[0], [5, 1, 1]]).contexts.tolist() == [
+        [1, 0, 1],
+        [5, 1, 1],
+    ]
     assert "left out" in logged(fb.Random(), mixed).notes[0]
 
 

@@ -81,6 +81,7 @@ def test_what_cannot_be_merged_is_refused(make):
         ([policy, trained(make, epsilon=0.5)], None, "equal settings"),
         ([policy, fb.LinUCB(9)], None, "one kind"),
         ([policy, trained(make)], later, "grow from base"),
+        ([make(), make()], later, "grow from base"),
     ):
         with pytest.raises((ValueError, TypeError), match=cause):
             fb.merge(policies, base=base)

@@ -1,6 +1,6 @@
 """Local, and workers with a learner on a real redis-server."""
 
-import os
+import multiprocessing
 import shutil
 import sys
 import time
@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from line_up import ARMS, X
 from servers import eventually
 
@@ -15,6 +17,7 @@ import fastbandit as fb
 from fastbandit import saving
 from fastbandit.cli import main
 from fastbandit.serving import Learner, Local, Worker, wire
+from fastbandit.serving.ledger import Ledger
 
 EVENTS = wire.Keys("fastbandit").events
 QUICK = {"checkpoint_every": 0.05, "log_every": 0}
@@ -146,15 +149,19 @@ def test_repeated_batches_count_once_and_junk_is_passed_over(redis_server, tmp_p
     assert counts == {"shown": 200, "applied": 200, "rejected": 3}
 
 
-def test_a_removed_arm_is_not_brought_back_by_a_worker_that_has_not_heard(redis_server, tmp_path):
-    with Worker(redis_server.url, fb.UCB1()) as worker:
-        worker.decide(None, ["old"])
-        worker.remove_arms(["old", "unknown"])
-        worker.reward(worker.decide(None, ["old"]).id, "old")
+def test_a_removed_arm_returns_only_if_the_service_offers_it_again(redis_server, tmp_path):
+    policy = fb.UCB1()
+    policy.add_arms(["old"])
+    with Worker(redis_server.url, policy) as worker:
+        worker.decide(None, ["relisted"])
+        worker.remove_arms(["old", "relisted", "unknown"])
+        worker.reward(worker.decide().id, "old")  # it has not heard yet
+        worker.reward(worker.decide(None, ["relisted"]).id, "relisted")
         worker.add_arms(["new"])
         with learning(redis_server, tmp_path) as counts:
-            assert eventually(lambda: worker.policy.arms) == ["new"]
-    assert counts["removed"] == 1
+            eventually(lambda: "new" in worker.policy.arms)
+    assert worker.policy.arms == ["relisted", "new"]
+    assert (worker.policy.scores()["relisted"].mean, counts["removed"]) == (1, 1)
 
 
 def test_a_second_learner_is_refused(redis_server, tmp_path, capsys):
@@ -180,13 +187,9 @@ def test_a_damaged_snapshot_leaves_the_last_good_one(redis_server, caplog):
 def test_a_worker_made_before_a_fork_works_on_both_sides(redis_server, tmp_path):
     with Worker(redis_server.url, fb.Random()) as worker:
         serve(worker)
-        if not (child := os.fork()):
-            try:
-                serve(worker)
-                worker.close()
-            finally:
-                os._exit(0)
-        os.waitpid(child, 0)
+        child = multiprocessing.get_context("fork").Process(target=serve, args=[worker])
+        child.start()
+        child.join()
     with learning(redis_server, tmp_path) as counts:
         pass
     assert counts == {"shown": 400, "applied": 400}
@@ -196,3 +199,75 @@ def test_without_the_extra_the_error_names_it(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "redis", None)
     assert main(["learn", "--redis", "redis://127.0.0.1"]) == 2
     assert "pip install '.[serving]'" in capsys.readouterr().err
+
+
+def test_a_full_redis_is_read_and_trimmed(redis_server, tmp_path):
+    with learning(redis_server, tmp_path, fb.Random()):
+        Worker(redis_server.url, fb.Random()).close()
+    with Worker(redis_server.url, fb.Random()) as worker:
+        serve(worker)
+    redis_server.client.config_set("maxmemory", 1)
+    with learning(redis_server, tmp_path) as counts:
+        pass
+    assert counts == {"shown": 200, "applied": 200}
+    assert redis_server.client.xlen(EVENTS) == 1
+
+
+def test_a_redis_that_lost_its_data_resets_no_worker(redis_server, tmp_path):
+    with Worker(redis_server.url, fb.Thompson()) as old:
+        with learning(redis_server, tmp_path):
+            serve(old)
+            eventually(lambda: has_learnt(old))
+        redis_server.client.flushall()
+        with Worker(redis_server.url, fb.Thompson()) as new:
+            eventually(lambda: redis_server.client.exists("{fastbandit}:offer"))
+            old._fetch_snapshot()
+            assert has_learnt(old)
+            with learning(redis_server, tmp_path):
+                eventually(lambda: has_learnt(new))
+
+
+def test_windows_close_when_every_worker_is_short_lived():
+    ledger = Ledger(fb.Joiner(fb.Random(), 1), {}, grace=5)
+    for now in range(100, 130, 3):
+        shown = ["shown", f"id {now}", now, ["a"], [1], None, 0, None, False]
+        fields = wire.Batch(f"worker {now}", 1, None, 0, [shown], [("a",)]).fields()
+        ledger.apply(f"{now}000-0", {b"batch": fields["batch"]})
+    assert ledger.close_windows(caught_up=False).timestamps.tolist() == list(range(100, 121, 3))
+
+
+def test_a_lost_checkpoint_costs_no_log(tmp_path):
+    for _ in range(2):
+        with Local(tmp_path, fb.Random(), window=0.001) as bandit:
+            serve(bandit)
+            time.sleep(0.01)
+        (tmp_path / "checkpoint.fb").unlink()
+    assert len(fb.read_log(logs(tmp_path))) == 1600
+
+
+TEXT = st.text(st.characters() | st.sampled_from("\ud83d\0 aA"), max_size=3)
+VALUE = TEXT | st.integers() | st.floats() | st.booleans() | st.none() | st.just(10**40)
+CONTEXT = st.dictionaries(TEXT, VALUE, max_size=3) | st.lists(st.floats(), max_size=2) | st.none()
+
+
+@given(
+    st.lists(st.lists(st.tuples(CONTEXT, TEXT | st.integers()), min_size=1), min_size=1, max_size=2)
+)
+def test_whatever_is_served_can_be_logged_and_read_back(tmp_path_factory, files):
+    folder, joiner = tmp_path_factory.mktemp("log"), fb.Joiner(fb.Random(), 1)
+    for now, requests in enumerate(files):
+        for x, arm in requests:
+            joiner.shown(joiner.policy.decide(x, [arm], now=now))
+        joiner.flush(now + 1).write(folder / f"{now}.parquet")
+    assert len(fb.read_log(sorted(folder.iterdir()))) == sum(map(len, files))
+
+
+def test_a_schema_that_no_log_can_hold_is_refused_at_the_start(tmp_path):
+    with pytest.raises(ValueError, match="feature name 'age '"):
+        Local(tmp_path, fb.LinUCB({"age ": float}))
+
+
+def test_a_bad_url_gives_away_no_password():
+    with pytest.raises(ValueError, match="percent-encoded") as refusal:
+        Worker("redis://:hunter2/x@127.0.0.1:1", fb.Random())
+    assert "hunter2" not in str(refusal.value)

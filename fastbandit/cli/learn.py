@@ -34,7 +34,7 @@ def _seconds(name: str, default: float | None, text: str) -> Callable[[Command],
     "--start",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="A saved policy for a new folder to start from. Default: the first worker's.",
+    help="A saved policy or checkpoint for a new folder. Default: the first worker's.",
 )
 @click.option("--name", default="fastbandit", show_default=True, help="As given to the workers.")
 @_seconds("--window", 600, "How long a reward may take.")
@@ -46,7 +46,9 @@ def _seconds(name: str, default: float | None, text: str) -> Callable[[Command],
 @_seconds("--grace", 30, "How long to keep decisions open for a silent worker.")
 def learn(url: str, folder: Path, start: Path | None, **options: Any) -> None:
     """Learn from a fleet's events on Redis, until Ctrl-C or SIGTERM."""
-    learner = fb.serving.Learner(url, folder, fb.load(start) if start else None, **options)
+    saved = fb.load(start) if start else None
+    policy = saved.policy if isinstance(saved, fb.Joiner) else saved
+    learner = fb.serving.Learner(url, folder, policy, **options)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     for stop_signal in signal.SIGINT, signal.SIGTERM:
         signal.signal(stop_signal, lambda *_: learner.stop())

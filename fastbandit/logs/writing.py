@@ -12,7 +12,7 @@ import duckdb
 import numpy as np
 
 from fastbandit.atomic import replacing
-from fastbandit.columns import Coded
+from fastbandit.columns import Coded, require_writable
 from fastbandit.logs.files import COMPRESSORS, LINE_LIMIT, MAX_LINE_BYTES, extensions
 from fastbandit.logs.log import Log
 from fastbandit.logs.tabular.database import Database, first_line, open_database, quoted
@@ -21,7 +21,6 @@ from fastbandit.logs.tabular.roles import (
     DETAILS,
     DETAILS_FORMAT,
     FEATURE_PREFIX,
-    fold,
     is_bare_array,
 )
 from fastbandit.progress import progress_bar
@@ -85,15 +84,9 @@ def _columns(log: Log) -> dict[str, Any]:
 def _features(log: Log) -> dict[str, Any]:
     if not isinstance(log._contexts, dict):
         return {str(at): column for at, column in enumerate(log._contexts.T)}
-    features, seen = {}, set()
+    require_writable(log._contexts)
+    features = {}
     for name, column in log._contexts.items():
-        is_clean = isinstance(name, str) and name.isprintable() and name == name.strip()
-        if not is_clean or fold(name) in seen:
-            raise ValueError(
-                f"no format can hold the feature name {name!r}: a name must be printable text "
-                "without spaces at its ends, and differ from the others by more than letter case"
-            )
-        seen.add(fold(name))
         if isinstance(column, Coded):
             if odd := [v for v in column.levels if isinstance(v, bool | float | np.bool_)]:
                 raise ValueError(f"no format can hold the category {odd[0]!r} of {name!r}")

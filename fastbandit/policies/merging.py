@@ -11,6 +11,7 @@ from fastbandit_kernels.estimator import aligned_empty
 
 Kind = TypeVar("Kind", bound=Policy)
 NUMBERS_AT_ONCE = 1 << 21
+_NOT_FROM_BASE = "these policies did not all grow from base: some know less than it"
 
 
 def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
@@ -30,6 +31,8 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
     merged = listed[0]._blank()
     states = [policy._export() for policy in listed]
     start = (merged if base is None else base)._export()
+    if any(state["total_weight"] < start["total_weight"] for state in states):
+        raise ValueError(_NOT_FROM_BASE)
     removed = {arm for state in states for arm in set(start["arms"]).difference(state["arms"])}
     arms = [a for a in dict.fromkeys(a for s in states for a in s["arms"]) if a not in removed]
 
@@ -52,7 +55,7 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
         rows, versions = zip(*contested[at : at + step], strict=True)
         *each, origins = np.array(versions).swapaxes(0, 1)
         if (added := estimator.merge_records(each, origins)) is None:
-            raise ValueError("these policies did not all grow from base: some know less than it")
+            raise ValueError(_NOT_FROM_BASE)
         records[list(rows)] = added
 
     gained = sum(state["total_weight"] - start["total_weight"] for state in states)

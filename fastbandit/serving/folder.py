@@ -1,6 +1,7 @@
 """A service's state on disk: one checkpoint, and a log that holds each closed decision once."""
 
 import fcntl
+import logging
 import os
 import time
 from pathlib import Path
@@ -8,8 +9,13 @@ from typing import Any
 
 from fastbandit import saving
 from fastbandit.atomic import rename
+from fastbandit.columns import require_writable
 from fastbandit.joiner import Joiner
 from fastbandit.logs.log import Log
+from fastbandit.policies.base import Policy
+
+logger = logging.getLogger("fastbandit.serving")
+_NUMBER = "[0-9]" * 9
 
 
 class Folder:
@@ -31,15 +37,21 @@ class Folder:
 
     def restore(self) -> tuple[Joiner, dict[str, Any]] | None:
         """The last checkpoint's joiner and progress, if there is one."""
-        if not self.checkpoint.exists():
-            return None
-        with self.checkpoint.open("rb") as file:
-            joiner, header = saving.restore(file, str(self.checkpoint))
-        if "service" not in header:
-            raise ValueError(f"{self.checkpoint} is a saved file, but not a service's checkpoint")
-        self._published = header["service"]["log_files"]
+        restored = None
+        if self.checkpoint.exists():
+            with self.checkpoint.open("rb") as file:
+                joiner, header = saving.restore(file, str(self.checkpoint))
+            if "service" not in header:
+                raise ValueError(
+                    f"{self.checkpoint} is a saved file, but not a service's checkpoint"
+                )
+            self._published = header["service"]["log_files"]
+            restored = joiner, header["service"]["progress"]
         self._publish_logs()
-        return joiner, header["service"]["progress"]
+        # A checkpoint that was lost, or came from a backup, must not cost any logs as well.
+        numbers = (int(path.stem) for path in self._logs.glob(f"{_NUMBER}.parquet"))
+        self._published = max(self._published, max(numbers, default=-1) + 1)
+        return restored
 
     @property
     def is_rested(self) -> bool:
@@ -55,6 +67,8 @@ class Folder:
         began = time.monotonic()
         if closed:
             self._unwritten.append(closed)
+            for note in closed.notes:
+                logger.warning("%s", note)
         for number, log in enumerate(self._unwritten, self._published):
             log.write(self._logs / f".{number:09}.parquet")
         files = self._published + len(self._unwritten)
@@ -64,9 +78,17 @@ class Folder:
         self._rested_at = began + 5 * (time.monotonic() - began)
 
     def close(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_UN)  # closing would not do it, after a fork
         self._lock.close()
 
     def _publish_logs(self) -> None:
-        for hidden in sorted(self._logs.glob(".[0-9]*.parquet")):
+        for hidden in sorted(self._logs.glob(f".{_NUMBER}.parquet")):
             if int(hidden.stem[1:]) < self._published:
                 rename(hidden, hidden.with_name(hidden.name[1:]))
+            else:
+                hidden.unlink()  # its rows are still in the checkpoint
+
+
+def check_loggable(policy: Policy) -> None:
+    """Better refused at the start than when the first window closes."""
+    require_writable(policy._schema.fields if policy._schema else ())

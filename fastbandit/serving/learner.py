@@ -7,8 +7,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from fastbandit.atomic import replacing
@@ -16,9 +15,9 @@ from fastbandit.joiner import Joiner
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit.saving import from_bytes
-from fastbandit.serving.folder import Folder
+from fastbandit.serving.folder import Folder, check_loggable
 from fastbandit.serving.ledger import Ledger
-from fastbandit.serving.wire import HEARTBEAT_SECONDS, Keys, connect, snapshot_fields
+from fastbandit.serving.wire import HEARTBEAT_SECONDS, Keys, connect, snapshot
 from fastbandit.settings import number
 
 logger = logging.getLogger("fastbandit.serving")
@@ -50,8 +49,10 @@ class Learner:
         log_every: float = 60.0,
         grace: float = 30.0,
     ) -> None:
-        self._redis, self._redis_error = connect(url)
+        self._redis, self._errors = connect(url)
         self._keys, self._path, self._policy = Keys(name), folder, policy
+        if policy is not None:
+            check_loggable(Joiner(policy, window).policy)
         self._rules: dict[str, Any] = {
             "window": number("window", window, 1e-3),
             "default_reward": number("default_reward", default_reward, -1e30),
@@ -79,8 +80,9 @@ class Learner:
             if self._ledger is None:
                 return {}
             self._checkpoint(self._ledger, self._ledger.close_windows(False))
-            with suppress(self._redis_error), self._as_owner() as step:
-                step.delete(self._keys.lease)
+            with suppress(self._errors.RedisError):
+                self._hold_stream()
+                self._redis.delete(self._keys.lease)
             return dict(self._ledger.counts)
         finally:
             self._folder.close()
@@ -96,21 +98,20 @@ class Learner:
         self._lease = f"{socket.gethostname()} {status.st_dev} {status.st_ino}".encode()
 
     def _keep_learning(self) -> None:
-        self._last = dict.fromkeys([*self._every, "lease", "wait"], -math.inf)
-        self._published = ""
+        self._last = dict.fromkeys([*self._every, "lease", "wait", "complain"], -math.inf)
+        self._published = "", b""  # the state last published, and its version
         failing = False
         while not self._stop.is_set():
             try:
                 if self._is_due("lease", 1):
-                    with self._as_owner():
-                        pass
+                    self._hold_stream()
                 self._ledger = self._ledger or self._open_ledger()
                 if self._ledger:
                     self._step(self._ledger)
                 else:
                     self._stop.wait(WAIT_SECONDS)
                 failing = False
-            except self._redis_error as error:
+            except self._errors.RedisError as error:
                 if not failing:
                     logger.warning("waiting for Redis: %s", error)
                 failing, self._last["lease"] = True, -math.inf
@@ -123,8 +124,19 @@ class Learner:
             joiner, progress = restored
             joiner = joiner._continue_as(Joiner(self._policy or joiner.policy, **self._rules))
             logger.info("going on with %r from entry %s", joiner.policy, progress.get("offset"))
-            return Ledger(joiner, progress, self._grace)
-        offered = b"" if self._policy else self._redis.hget(self._keys.snapshot, "policy")
+            ledger = Ledger(joiner, progress, self._grace)
+            if ledger.offset != "0-0" and not self._redis.xrange(
+                self._keys.events, "-", ledger.offset, 1
+            ):
+                logger.warning(
+                    "the stream no longer goes back to the checkpoint: events may be lost"
+                )
+            return ledger
+        offered = b""
+        if not self._policy:
+            offered = self._redis.hget(self._keys.snapshot, "policy") or self._redis.get(
+                self._keys.offer
+            )
         if not (self._policy or offered):
             if self._is_due("wait", 60):
                 logger.info("waiting for a worker to offer its policy")
@@ -150,23 +162,26 @@ class Learner:
             self._checkpoint(
                 ledger, ledger.close_windows(caught_up) if self._is_due("log") else None
             )
-            with self._as_owner() as step:
-                step.xtrim(self._keys.events, minid=ledger.offset, approximate=False)
+            self._hold_stream()
+            self._redis.xtrim(self._keys.events, minid=ledger.offset, approximate=False)
 
     def _publish(self, ledger: Ledger) -> None:
         policy = ledger.joiner.policy
         state = f"{ledger.counts} {hash(tuple(policy.arms))}"
-        if state == self._published and self._redis.exists(self._keys.snapshot):
+        if (state, self._redis.hget(self._keys.snapshot, "version")) == self._published:
             return
-        began = time.monotonic()
+        began, version = time.monotonic(), uuid.uuid4().hex.encode()
+        self._hold_stream()
         try:
-            fields = snapshot_fields(policy)
-        except ValueError as error:
-            logger.error("workers keep their last snapshot: %s", error)
+            self._redis.hset(
+                self._keys.snapshot, mapping={"version": version, "policy": snapshot(policy)}
+            )
+        except (ValueError, self._errors.OutOfMemoryError) as error:
+            if self._is_due("complain", 60):
+                logger.error("workers keep their last snapshot: %s", error)
         else:
-            with self._as_owner() as step:
-                step.hset(self._keys.snapshot, mapping=fields)
-        self._published = state
+            self._published = state, version
+            self._redis.delete(self._keys.offer)
         self._last["publish"] += 4 * (time.monotonic() - began)  # a large model must not hog us
 
     def _checkpoint(self, ledger: Ledger, closed: Log | None) -> None:
@@ -178,25 +193,26 @@ class Learner:
         self._last[job] = time.monotonic()
         return True
 
-    @contextmanager
-    def _as_owner(self) -> Iterator[Any]:
-        """A transaction that renews our lease, and runs only if no other learner has the stream."""
+    def _hold_stream(self) -> None:
+        """Renews our lease, or refuses to go on if another learner has the stream."""
         keys = self._keys
-        with self._redis.pipeline() as step:
-            step.watch(keys.owner, keys.lease)
-            owner, lease = step.mget(keys.owner, keys.lease)
-            if owner not in (None, self._owner):
-                raise ValueError(
-                    f"another learner, with another folder, has the stream {keys.events}. If that "
-                    f"folder is lost for good, delete the keys {keys.owner} and {keys.lease}"
-                )
-            if lease not in (None, self._lease):
-                raise ValueError(
-                    f"another learner has the stream {keys.events}, from a copy of this folder. "
-                    f"If it has stopped, its hold ends within {LEASE_SECONDS} seconds"
-                )
-            step.multi()
-            step.set(keys.owner, self._owner)
-            step.set(keys.lease, self._lease, ex=LEASE_SECONDS)
-            yield step
-            step.execute()
+        # A full Redis refuses SET, yet only our trimming can free it. So set only what is unset.
+        owner, lease = self._redis.mget(keys.owner, keys.lease)
+        if owner is None:
+            self._redis.set(keys.owner, self._owner, nx=True)
+            owner = self._redis.get(keys.owner)
+        if owner != self._owner:
+            raise ValueError(
+                f"another learner, with another folder, has the stream {keys.events}. If that "
+                f"folder is lost for good, delete the keys {keys.owner} and {keys.lease}"
+            )
+        if lease is None:
+            with suppress(self._errors.OutOfMemoryError):
+                self._redis.set(keys.lease, self._lease, nx=True, ex=LEASE_SECONDS)
+            lease = self._redis.get(keys.lease)
+        if lease not in (None, self._lease):
+            raise ValueError(
+                f"another learner has the stream {keys.events}, from a copy of this folder. "
+                f"If it has stopped, its hold ends within {LEASE_SECONDS} seconds"
+            )
+        self._redis.expire(keys.lease, LEASE_SECONDS)

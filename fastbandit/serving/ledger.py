@@ -32,7 +32,7 @@ class Ledger:
         self.counts = Counter[str](progress.get("counts", {}))
         self._workers = {w: LastBatch(*last) for w, last in progress.get("workers", {}).items()}
         self._removed = dict(progress.get("removed", ()))
-        self._resumed: float = progress.get("resumed", 0)  # the first entry after the last silence
+        self._resumed: float = progress.get("resumed", 0)  # when the last outage ended
         self.reconnected()
 
     @property
@@ -50,7 +50,9 @@ class Ledger:
         self._quiet_since = time.monotonic()
 
     def apply(self, entry_id: str, fields: dict[bytes, bytes]) -> None:
-        batch, arrived = Batch.parse(fields), _time_of(entry_id)
+        batch, arrived, before = Batch.parse(fields), _time_of(entry_id), _time_of(self.offset)
+        if arrived - before > 2 * HEARTBEAT_SECONDS and (not before or self._reports(before)):
+            self._resumed = arrived
         if batch is None:
             self._reject(f"entry {entry_id} is not a worker's batch")
         elif batch.number > (last := self._workers.get(batch.worker, LastBatch())).number:
@@ -65,8 +67,6 @@ class Ledger:
             self._workers[batch.worker] = LastBatch(
                 batch.number, batch.until, batch.dropped, arrived
             )
-        if arrived - _time_of(self.offset) > 2 * HEARTBEAT_SECONDS:
-            self._resumed = arrived
         self.offset, self._quiet_since = entry_id, time.monotonic()
 
     def close_windows(self, caught_up: bool) -> Log | None:
@@ -76,12 +76,10 @@ class Ledger:
         """
         now, until = _time_of(self.offset), time.time()
         if not (caught_up and time.monotonic() - self._quiet_since > self._grace):
-            live = [w for w in self._workers.values() if now - w.arrived < self._grace]
-            reported = [worker.until for worker in live if worker.until is not None]
-            # After a silence, such as an outage, workers come back one by one.
-            if not reported or now - self._resumed < self._grace:
+            # After an outage, workers come back one by one.
+            if now - self._resumed < self._grace:
                 return None
-            until = min(until, *reported)
+            until = min(until, *self._reports(now) or [now - self._grace])
         until = max(until - IN_FLIGHT_SECONDS, 0)
         window = self.joiner.window
         self._removed = {arm: at for arm, at in self._removed.items() if at + window > until}
@@ -92,20 +90,30 @@ class Ledger:
         }
         return self.joiner.flush(until)
 
+    def _reports(self, now: float) -> list[float]:
+        """How far each worker has sent, of those that are neither closed nor long silent."""
+        live = (last for last in self._workers.values() if now - last.arrived < self._grace)
+        return [last.until for last in live if last.until is not None]
+
     def _apply_event(self, batch: Batch, kind: str, *fields: Any) -> None:
         if kind == "shown":
-            # Batch numbers rule out repeats, so even one older than the window counts. A worker
-            # with an old snapshot may still show a removed arm, which must not bring it back.
-            key, at, arms, probabilities, x, pool, route = fields
+            key, at, arms, probabilities, x, pool, route, unlisted = fields
             decision = Decision(key, at, arms, probabilities, x, batch.pools[pool], route)
-            self.joiner._admit(decision, self._removed)
+            # A removed arm comes back only if the service itself offers it again, and not through
+            # the known arms of an old snapshot.
+            gone = [
+                arm
+                for arm in decision.arms
+                if decision.time <= self._removed.get(arm, -1)
+                or (unlisted and self.joiner.policy._seat(arm) is None)
+            ]
+            # Batch numbers rule out repeats, so even a decision older than the window counts.
+            self.joiner._admit(decision, gone)
         elif kind == "reward":
             key, arm, value, at = fields
             kind = self.joiner.reward(key, arm, value, now=at)
         elif kind == "add":
             self.joiner.policy.add_arms(*fields)
-            for arm in fields[0]:
-                self._removed.pop(arm, None)
         elif kind == "remove":
             arms, at = fields
             removed = dict.fromkeys(as_arms(arms, "arms"), as_time(at))

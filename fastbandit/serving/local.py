@@ -11,7 +11,7 @@ from typing import Any, Self, SupportsFloat
 from fastbandit.aliases import Arm
 from fastbandit.joiner import Joiner
 from fastbandit.policies.base import Policy
-from fastbandit.serving.folder import Folder
+from fastbandit.serving.folder import Folder, check_loggable
 from fastbandit.settings import number
 from fastbandit_kernels.codes import as_arms
 from fastbandit_kernels.decision import Decision
@@ -37,6 +37,7 @@ class Local:
         log_every: float = 60.0,
     ) -> None:
         fresh = Joiner(policy, window, default_reward=default_reward, idle=idle)
+        check_loggable(policy)
         self._checkpoint_every = number("checkpoint_every", checkpoint_every, 0.01, 1e6)
         self._log_every = number("log_every", log_every, 0)
         self._folder, self._process = Folder(folder), os.getpid()

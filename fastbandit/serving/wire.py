@@ -1,7 +1,6 @@
 """What workers and the learner keep in Redis, and how they reach it. See docs/serving.md."""
 
 import json
-import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +17,8 @@ class Keys:
     def __init__(self, name: str) -> None:
         if not isinstance(name, str) or not name:
             raise TypeError(f"name must be a str, got {name!r:.60}")
-        self.events, self.snapshot, self.owner, self.lease = (
-            f"{{{name}}}:{part}" for part in ("events", "snapshot", "owner", "lease")
+        self.events, self.snapshot, self.offer, self.owner, self.lease = (
+            f"{{{name}}}:{part}" for part in ("events", "snapshot", "offer", "owner", "lease")
         )
 
 
@@ -54,18 +53,18 @@ class Batch:
         )
 
 
-def snapshot_fields(policy: Policy) -> dict[str, Any]:
+def snapshot(policy: Policy) -> bytes:
     data = to_bytes(policy)
     if len(data) > MAX_SNAPSHOT_BYTES:
         raise ValueError(
             f"a snapshot may take {MAX_SNAPSHOT_BYTES >> 20} MiB, but this policy takes "
             f"{len(data) >> 20:,}: remove old arms"
         )
-    return {"version": uuid.uuid4().hex, "policy": data}
+    return data
 
 
-def connect(url: str) -> tuple[Any, type[Exception]]:
-    """A client that connects on first use, and the class of its errors."""
+def connect(url: str) -> tuple[Any, Any]:
+    """A client that connects on first use, and the module of its errors."""
     try:
         import redis
         from redis.backoff import NoBackoff
@@ -74,11 +73,17 @@ def connect(url: str) -> tuple[Any, type[Exception]]:
         raise ModuleNotFoundError(
             "serving on Redis needs the serving extra: in a clone, pip install '.[serving]'"
         ) from None
-    client = redis.Redis.from_url(
-        url,
-        socket_timeout=TIMEOUT_SECONDS,
-        socket_connect_timeout=TIMEOUT_SECONDS,
-        retry=Retry(NoBackoff(), 0),  # our own loops retry, and know what is safe to repeat
-        protocol=2,
-    )
-    return client, redis.RedisError
+    try:
+        client = redis.Redis.from_url(
+            url,
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 0),  # our own loops retry, and know what is safe to repeat
+            protocol=2,
+        )
+    except ValueError:  # its message may quote part of a password
+        raise ValueError(
+            "expected a URL such as redis://:password@host:6379/0, its password percent-encoded"
+        ) from None
+    client.connection_pool.connection_kwargs["decode_responses"] = False
+    return client, redis.exceptions

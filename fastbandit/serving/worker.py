@@ -1,8 +1,8 @@
 """The part of a fleet that answers requests. It never waits for Redis to do so."""
 
-import atexit
 import copy
 import logging
+import multiprocessing.util
 import os
 import threading
 import time
@@ -15,7 +15,8 @@ from typing import Any, Self, SupportsFloat
 from fastbandit.aliases import Arm
 from fastbandit.policies.base import Policy
 from fastbandit.saving import from_bytes
-from fastbandit.serving.wire import HEARTBEAT_SECONDS, Batch, Keys, connect, snapshot_fields
+from fastbandit.serving.folder import check_loggable
+from fastbandit.serving.wire import HEARTBEAT_SECONDS, Batch, Keys, connect, snapshot
 from fastbandit.settings import whole_number
 from fastbandit_kernels.codes import as_arms, plain_arm
 from fastbandit_kernels.decision import Decision, time_of_id
@@ -41,28 +42,35 @@ class Worker:
             raise TypeError(f"expected a fastbandit policy, got {policy!r:.60}")
         self._max_buffered = whole_number("max_buffered", max_buffered, 1)
         self._url, self._keys = url, Keys(name)
-        self._offer: dict[str, Any] | None = snapshot_fields(policy)
+        check_loggable(policy)
+        self._offer: bytes | None = snapshot(policy)
         self._declared, self._policy = repr(policy), copy.copy(policy)
         self._policy._reseed()
         self._version: bytes | None = None
         self._closed = False
+        self._reset()
         self._start()
         _WORKERS.add(self)
-        atexit.register(self.close)
 
-    def _start(self) -> None:
+    def _reset(self) -> None:
         """Also runs in a forked child, which is a worker of its own with nothing to send yet."""
-        self._redis, self._redis_error = connect(self._url)
         self._id = uuid.uuid4().hex
         self._buffer: deque[tuple[float, Any]] = deque()
         self._changed = threading.Condition(threading.Lock())
         self._taken = self._sent = self._dropped = 0
         self._wake, self._stop = threading.Event(), threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def _start(self) -> None:
+        """In a forked child, not until its first event: it may have been forked for another job."""
+        self._redis, self._errors = connect(self._url)
         self._threads = [
             threading.Thread(target=job, daemon=True) for job in (self._send, self._follow)
         ]
         for thread in self._threads:
             thread.start()
+        # Unlike atexit, this also runs when a multiprocessing child ends.
+        self._at_exit = multiprocessing.util.Finalize(None, self.close, exitpriority=0)
 
     @property
     def policy(self) -> Policy:
@@ -84,7 +92,7 @@ class Worker:
     ) -> Decision:
         """Chooses a slate and reports it as shown."""
         decision = self._policy.decide(x, candidates, k=k)
-        self._put(decision)
+        self._put((decision, candidates is None))
         return decision
 
     def reward(self, decision_id: str, arm: Arm, value: SupportsFloat = 1.0) -> None:
@@ -113,7 +121,9 @@ class Worker:
             if self._closed:
                 return
             self._closed = True
-        atexit.unregister(self.close)
+        if not self._threads:
+            return
+        self._at_exit.cancel()
         if not self.flush(timeout):
             logger.error("closing with %d events that Redis has not confirmed", self.buffered)
         self._stop.set()
@@ -132,6 +142,8 @@ class Worker:
         with self._changed:
             if self._closed:
                 raise RuntimeError("this Worker is closed")
+            if not self._threads:
+                self._start()
             if self._taken - self._sent < self._max_buffered:
                 self._buffer.append((time.time(), event))
                 self._taken += 1
@@ -169,10 +181,10 @@ class Worker:
         listed = 0
         while self._buffer and len(events) < BATCH_EVENTS and listed < BATCH_CANDIDATES:
             _, event = self._buffer.popleft()
-            if isinstance(event, Decision):
-                *slate, candidates, route = event._values()
+            if isinstance(event, tuple):
+                (*slate, candidates, route), unlisted = event[0]._values(), event[1]
                 listed += len(candidates) * (candidates not in pools)
-                event = ["shown", *slate, pools.setdefault(candidates, len(pools)), route]
+                event = ["shown", *slate, pools.setdefault(candidates, len(pools)), route, unlisted]
             events.append(event)
         with self._changed:
             until = self._buffer[0][0] if self._buffer else time.time()
@@ -181,7 +193,7 @@ class Worker:
     def _add(self, batch: Batch) -> Exception | None:
         try:
             self._redis.xadd(self._keys.events, batch.fields())
-        except self._redis_error as error:
+        except Exception as error:  # nothing may end the sender
             return error
         return None
 
@@ -189,7 +201,7 @@ class Worker:
         while True:
             try:
                 self._fetch_snapshot()
-            except self._redis_error:
+            except self._errors.RedisError:
                 pass  # the sender reports it
             except (ValueError, MemoryError) as error:
                 logger.error("keeping the last good snapshot: %s", error)
@@ -199,11 +211,8 @@ class Worker:
     def _fetch_snapshot(self) -> None:
         key = self._keys.snapshot
         version = self._redis.hget(key, "version")
-        if version is None and self._offer:
-            with self._redis.pipeline() as step:
-                for field, value in self._offer.items():
-                    step.hsetnx(key, field, value)
-                step.execute()
+        if version is None and self._offer and not self._redis.exists(self._keys.offer):
+            self._redis.set(self._keys.offer, self._offer, nx=True)
         elif version not in (None, self._version):
             self._version, data = self._redis.hmget(key, "version", "policy")
             policy = from_bytes(data or b"")
@@ -218,10 +227,9 @@ class Worker:
 _WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
-def _restart_after_fork() -> None:
+def _reset_after_fork() -> None:
     for worker in _WORKERS:
-        if not worker._closed:
-            worker._start()
+        worker._reset()
 
 
-os.register_at_fork(after_in_child=_restart_after_fork)
+os.register_at_fork(after_in_child=_reset_after_fork)

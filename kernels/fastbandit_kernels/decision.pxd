@@ -17,4 +17,4 @@ cpdef double as_time(object now) except? -1
 cdef str new_id(double time)
 cdef object frozen_array(const double* values, Py_ssize_t size)
 cdef object frozen_context(object x)
-cdef object plain_value(object value)
+cpdef object category(object value)

@@ -158,6 +158,14 @@ cdef object frozen_context(object x):
     return frozen_array(<double*>cnp.PyArray_DATA(array), len(array))
 
 
+cpdef object category(object value):
+    """As a str or an int, which is all that logs hold."""
+    plain = plain_value(value)
+    if type(plain) is str or type(plain) is int:
+        return plain
+    return int(plain) if plain is not None and plain.is_integer() else str(value)
+
+
 cdef object plain_value(object value):
     """A str, an int or a usable float; None for anything else."""
     if type(value) is str or type(value) is int:

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memmove
 
 from fastbandit_kernels.checks cimport as_number
 from fastbandit_kernels.decision cimport (
-    Decision, as_time, frozen_array, frozen_context, new_id, plain_value
+    Decision, as_time, category, frozen_array, frozen_context, new_id
 )
 from fastbandit_kernels.draws cimport Stream, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
@@ -114,11 +114,11 @@ cdef class SlateEntry(Entry):
         try:
             for i in range(slots):
                 arm = decision.arms[i]
-                if lenient and self.roster.closed and arm not in self.roster.seats:
-                    continue
-                fresh += self.roster.slot(arm) < self.estimator.shared
                 seat = None if decision.seats is None else decision.seats[i]
-                if (seat is None or not seat.removed) and arm not in skipped:
+                if (seat is not None and seat.removed) or arm in skipped:
+                    continue
+                if not (lenient and self.roster.closed and arm not in self.roster.seats):
+                    fresh += self.roster.slot(arm) < self.estimator.shared
                     taught.append(i)
             self.estimator.reserve(fresh)  # so that no slot can fail after another has learnt
             self.estimator.read(&work.query)
@@ -151,14 +151,6 @@ cdef class SlateEntry(Entry):
         cdef double reward = as_number(value, "reward")
         self.check_reward(reward)
         return reward
-
-
-cdef object category(object value):
-    """As a str or an int, which is all that logs hold."""
-    plain = plain_value(value)
-    if type(plain) is str or type(plain) is int:
-        return plain
-    return int(plain) if plain is not None and plain.is_integer() else str(value)
 
 
 cdef int draw_from(const double* chances, int count, Stream stream) noexcept:

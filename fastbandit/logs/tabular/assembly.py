@@ -15,7 +15,7 @@ from fastbandit.logs.tabular.database import open_database
 from fastbandit.logs.tabular.features import read_contexts
 from fastbandit.logs.tabular.ids import doubts, id_typer, merge, read_labels, read_lists
 from fastbandit.logs.tabular.numbers import read_numbers
-from fastbandit.logs.tabular.roles import Request
+from fastbandit.logs.tabular.roles import Request, listing
 from fastbandit.logs.tabular.sheet import Sheet
 from fastbandit.logs.tabular.times import doubts_on_unit, read_times
 from fastbandit.progress import progress_bar
@@ -26,10 +26,22 @@ _AN_ID = "an id (text or an integer)"
 def assemble(tables: Sequence[Any], request: Request) -> Log:
     with progress_bar("Reading"), open_database() as database:
         sheets = [Sheet(database, table, request) for table in tables]
+        notes = _keep_shared_features(sheets) if request.features is None else []
         for sheet in sheets[1:]:
             _require_columns_of(sheets[0], sheet)
             _require_columns_of(sheet, sheets[0])
-        return _build_log(sheets, request)
+        return _build_log(sheets, request, notes)
+
+
+def _keep_shared_features(sheets: Sequence[Sheet]) -> list[str]:
+    """A service's files may differ in features, which its policy need not have checked."""
+    if not all("decision" in sheet.cells for sheet in sheets):
+        return []
+    names = dict.fromkeys(name for sheet in sheets for name in sheet.features)
+    partial = [name for name in names if any(sheet.feature(name) is None for sheet in sheets)]
+    for sheet in sheets:
+        sheet.features = {n: cells for n, cells in sheet.features.items() if n not in partial}
+    return [f"Features that some files lack are left out: {listing(partial, 8)}."] * bool(partial)
 
 
 def _require_columns_of(model: Sheet, sheet: Sheet) -> None:
@@ -39,14 +51,14 @@ def _require_columns_of(model: Sheet, sheet: Sheet) -> None:
         raise ValueError(f"{sheet.label} lacks the column {absent[0].name!r} of {model.label}")
 
 
-def _build_log(sheets: Sequence[Sheet], request: Request) -> Log:
+def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> Log:
     parts = {role: [sheet.cells[role] for sheet in sheets] for role in sheets[0].cells}
     is_written = any(sheet.details for sheet in sheets)
     shown = [read_labels(cells, is_written, _AN_ID) for cells in parts["arm"]]
     offered = [read_lists(cells, is_written) for cells in parts.get("candidates", ())]
     arms, candidates = _type_arms(shown, offered)
     rewards = np.concatenate([read_numbers(cells) for cells in parts["reward"]])
-    notes = list(doubts(arms.levels, parts["arm"][0].name))
+    notes.extend(doubts(arms.levels, parts["arm"][0].name))
     if any(str(arm).casefold() in ("total", "grand total") for arm in arms[-1:].tolist()):
         notes.append("The last row is read as an event, but looks like a row of totals.")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from fastbandit.columns import fold
 from fastbandit.logs.tabular.source import Source
 
 DETAILS = "fastbandit"  # a written log's column for whatever rows can't hold
@@ -22,10 +23,6 @@ USUAL_NAMES = {
     "details": (DETAILS,),
 }
 REQUIRED = ("arm", "reward")
-
-
-def fold(name: str) -> str:
-    return "_".join(name.casefold().split())
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from fastbandit.columns import fold
 from fastbandit.logs.files import extensions
 from fastbandit.logs.tabular.cells import load_cells
 from fastbandit.logs.tabular.database import Database
 from fastbandit.logs.tabular.delimited import Delimited
 from fastbandit.logs.tabular.files import JSON_EXTENSIONS, decompress
-from fastbandit.logs.tabular.roles import DETAILS, DETAILS_FORMAT, Request, Roles, fold
+from fastbandit.logs.tabular.roles import DETAILS, DETAILS_FORMAT, Request, Roles
 from fastbandit.logs.tabular.source import Source
 from fastbandit.logs.tabular.typed import Frame, JsonLines, Parquet
 
