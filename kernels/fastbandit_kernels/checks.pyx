@@ -29,7 +29,8 @@ cdef double as_number(object value, object name) except? -1:
 
 cpdef object as_numbers(object values, str name):
     """Any array-like of real numbers as a contiguous float64 array, copied only if need be."""
-    if isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
+    is_subclass = cnp.PyArray_Check(values) and not cnp.PyArray_CheckExact(values)
+    if is_subclass and np.ma.is_masked(values):
         raise ValueError(f"{name} must hold numbers throughout, got masked values")
     try:
         array = np.asarray(values)
@@ -42,7 +43,9 @@ cpdef object as_numbers(object values, str name):
         for index, value in np.ndenumerate(np.asarray(values, dtype=object)):
             converted[index] = as_number(value, cell_name(name, index))
         return converted
-    array = np.require(array, np.float64, "CA")
+    array = cnp.PyArray_FROM_OTF(
+        array, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    )
 
     cdef Py_ssize_t size = array.size, at
     cdef const double* start = doubles(array, size)

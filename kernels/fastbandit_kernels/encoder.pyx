@@ -94,7 +94,7 @@ cdef inline bint copy_sequence(object x, int width, double* out) except -1:
         return False
     for i in range(width):
         value = x[i]
-        if type(value) is float or (type(value) is int and -(1 << 30) < value < 1 << 30):
+        if isinstance(value, float) or (type(value) is int and -(1 << 30) < value < 1 << 30):
             out[i] = value
         else:
             return False
