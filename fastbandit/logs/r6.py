@@ -14,7 +14,7 @@ from fastbandit.logs.offers import Offers
 from fastbandit.progress import progress_bar
 from fastbandit_kernels.r6 import SLACK, Parser
 
-BUFFER_BYTES = 192 << 10  # stays in the second-level cache between the read and the parse
+BUFFER_BYTES = 1 << 20  # few reads, yet still in the cache when it is parsed
 STRETCH_EVENTS = 1 << 16
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 

@@ -147,7 +147,8 @@ cdef inline void contend(int narrow, const Table* table, Query* query, double al
     """Lists the arms that could win, with their scores. A mean costs d and a spread d²/2."""
     cdef Table t = table[0]  # copies that the compiler knows no store can change
     cdef Query q = query[0]
-    if narrow and narrow * q.count <= 200:  # so little work that skipping would cost more
+    if narrow and (narrow * q.count <= 200 or q.full_scans):  # skipping would cost more
+        query.full_scans = max(q.full_scans - 1, 0)
         query.leader_count = q.count
         score_all(narrow, &t, &q, alpha)
         return
@@ -170,6 +171,7 @@ cdef inline void contend(int narrow, const Table* table, Query* query, double al
             survivors += 1
     query.leader_count = survivors
     if narrow:  # cheaper to score them all than to mispredict which to skip
+        query.full_scans = 15 if 2 * survivors > q.count else 0
         for i in range(survivors):
             q.spread[i] = spread_of(narrow, &t, &q, q.slots[q.leaders[i]])
     else:

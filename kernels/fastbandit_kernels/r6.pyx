@@ -22,7 +22,7 @@ cdef enum:
     R6A_WIDTH = 5
     R6B_WIDTH = 135
 
-SLACK = 16  # bytes past a buffer's last line that may be read, though never used
+SLACK = 96  # bytes past a buffer's last line that may be read, though never used
 
 
 @cython.final
@@ -207,6 +207,8 @@ cdef inline const char* read_memberships(const char* at, double* out) except NUL
     """R6A's user: index:value pairs. Index 1 is the constant, which is left out."""
     cdef int index, seen = 0
     cdef double value
+    if read_usual_layout(at, out):
+        return at + 67
     at = skip_spaces(at)
     while at[0] != b"|" and at[0] != b"\n":
         index = at[0] - c"1"
@@ -224,6 +226,18 @@ cdef inline const char* read_memberships(const char* at, double* out) except NUL
     if seen | 1 != 63:
         raise ValueError("expected user features 2 to 6, but some are missing")
     return at
+
+
+cdef inline bint read_usual_layout(const char* at, double* out) noexcept:
+    """Yahoo's own order and widths. At fixed offsets, no number has to wait for the one before."""
+    cdef int i
+    for i in range(R6A_WIDTH):
+        if at[0] != b" " or at[1] != c"2" + i or at[2] != b":":
+            return False
+        if not read_six_decimals(at + 3, out + i):
+            return False
+        at += 11
+    return not memcmp(at, b" 1:1.000000 |", 13)
 
 
 cdef inline bint read_six_decimals(const char* at, double* value) noexcept:

@@ -31,6 +31,7 @@ cdef struct Query:  # one decision, and its scratch space; each thread has its o
     int* leaders  # (count,) places in the candidate list, ascending
     int leader_count
     bint weighed  # the arrays above still hold: no context, same candidates, nothing learnt
+    int full_scans  # to make before trying again to skip arms, since few were skipped
     bint backwards  # the direction of the last long scan
     int rivals[RIVALS]  # places that won lately, the latest first; only ever a hint
 
