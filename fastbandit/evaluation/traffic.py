@@ -14,7 +14,7 @@ from fastbandit.logs.r6 import R6Reader
 from fastbandit.schema import Schema
 from fastbandit_kernels.codes import code_arms, number_slates
 
-STRETCH_NUMBERS = 1 << 21  # of context, so that encoding a log never takes much memory
+STRETCH_NUMBERS = 1 << 23  # of context, so that encoding a log never takes much memory
 WHOLE = 0.995  # a share that is all of it, but for rounding
 
 
