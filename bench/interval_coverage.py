@@ -41,7 +41,7 @@ def coverage(arms: int, rate: float, events: int, logs: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 500
+    count = int(sys.argv[1]) if sys.argv[1:] else 300
     print("| Arms | Click rate | Events |", " | ".join(POLICIES), "|")
     print("|---:" * (3 + len(POLICIES)) + "|")
     for case in CASES:

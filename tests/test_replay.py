@@ -228,7 +228,9 @@ def test_mistakes_are_named(call, message):
         call()
 
 
-def test_an_interrupt_stops_every_thread():
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_an_interrupt_stops_every_thread(monkeypatch, threads):
+    monkeypatch.setenv("FASTBANDIT_THREADS", threads)
     log, before = news_day(300_000), threading.active_count()
     main = threading.main_thread().ident
     timer = threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT])

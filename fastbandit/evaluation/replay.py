@@ -5,9 +5,9 @@ article recommendation algorithms".
 """
 
 import time
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from fastbandit_kernels.estimator import MAX_MODEL_BYTES
 from fastbandit_kernels.replay import Events, Run
 
 MAX_RUNS = 10_000
+Jobs: TypeAlias = list[tuple[str, Run]]
+Prepared: TypeAlias = Iterator[tuple[Stretch, Events, dict[str, Floats]]]
+Report: TypeAlias = Callable[[float], None]
 
 
 def replay(
@@ -86,24 +89,45 @@ def _copies(policy: Policy, count: int) -> list[Policy]:
 
 
 def _play(teams: Mapping[str, list[Run]], traffic: Traffic) -> Tally:
-    """Runs every copy over each stretch in turn, while one thread prepares the next."""
     tally = Tally(dict.fromkeys(teams, 0.0))
-    leaders = {name: team[0].policy for name, team in teams.items()}
     jobs = [(name, run) for name, team in teams.items() for run in team]
-    prepared = _prepare(traffic, leaders)
-    share_before = 0.0
-    with progress_bar("Replaying") as report, ThreadPoolExecutor(thread_count()) as threads:
+    prepared = _prepare(traffic, {name: team[0].policy for name, team in teams.items()})
+    with progress_bar("Replaying") as report:
+        # Waking another core for one job costs more than it saves, unless it can read ahead.
+        if thread_count() == 1 or (len(jobs) == 1 and not traffic.is_streamed):
+            _play_here(jobs, prepared, tally, report)
+        else:
+            _play_on_threads(jobs, prepared, tally, report)
+    for _, run in jobs:
+        run.finish()
+    return tally
+
+
+def _play_here(jobs: Jobs, prepared: Prepared, tally: Tally, report: Report) -> None:
+    before = 0.0
+    for stretch, events, contexts in prepared:
+        for done, (name, run) in enumerate(jobs, 1):
+            tally.seconds[name] += _timed_feed(run, events, contexts[name], watchful=True)
+            report(before + (stretch.share_done - before) * done / len(jobs))
+        tally.add(events)
+        before = stretch.share_done
+
+
+def _play_on_threads(jobs: Jobs, prepared: Prepared, tally: Tally, report: Report) -> None:
+    """Runs every copy over each stretch in turn, while one thread prepares the next."""
+    before = 0.0
+    with ThreadPoolExecutor(thread_count()) as threads:
         upcoming = threads.submit(next, prepared, None)
         while (ready := upcoming.result()) is not None:
             stretch, events, contexts = ready
             try:
                 upcoming = threads.submit(next, prepared, None)
-                pending: list[Future[float]] = [
+                pending = [
                     threads.submit(_timed_feed, run, events, contexts[name]) for name, run in jobs
                 ]
                 while wait(pending, timeout=0.1).not_done:
                     through = (np.mean([run.seen for _, run in jobs]) - tally.events) / events.size
-                    report(share_before + float(through) * (stretch.share_done - share_before))
+                    report(before + (stretch.share_done - before) * float(through))
                 for (name, _), job in zip(jobs, pending, strict=True):
                     tally.seconds[name] += job.result()
             except BaseException:
@@ -111,21 +135,16 @@ def _play(teams: Mapping[str, list[Run]], traffic: Traffic) -> Tally:
                 threads.shutdown(cancel_futures=True)
                 raise
             tally.add(events)
-            report(share_before := stretch.share_done)
-    for _, run in jobs:
-        run.finish()
-    return tally
+            report(before := stretch.share_done)
 
 
-def _timed_feed(run: Run, events: Events, contexts: Floats) -> float:
+def _timed_feed(run: Run, events: Events, contexts: Floats, watchful: bool = False) -> float:
     began = time.perf_counter()
-    run.feed(events, contexts)
+    run.feed(events, contexts, watchful)
     return time.perf_counter() - began
 
 
-def _prepare(
-    traffic: Traffic, policies: Mapping[str, Policy]
-) -> Iterator[tuple[Stretch, Events, dict[str, Floats]]]:
+def _prepare(traffic: Traffic, policies: Mapping[str, Policy]) -> Prepared:
     schemas = {name: policy._schema for name, policy in policies.items()}
     for schema in filter(None, set(schemas.values())):
         traffic.check_categories(schema)

@@ -37,6 +37,7 @@ class Traffic:
         self.pools_unknown = False
         self._source = source
         self._survival: Floats | None = None
+        self.is_streamed = not isinstance(source, Log)
         if not isinstance(source, Log):
             return
         if not len(source):

@@ -1,11 +1,11 @@
 """Many rows in one call. Lengthy calls release the GIL, and look up now and then for Ctrl-C."""
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 
 from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.interrupts cimport BETWEEN_LOOKS, spend
 from fastbandit_kernels.loops cimport BLOCK
 from fastbandit_kernels.records cimport Batch, Query, set_candidates
 from fastbandit_kernels.roster cimport Pool
@@ -13,17 +13,6 @@ from fastbandit_kernels.roster cimport Pool
 import numpy as np
 
 cnp.import_array()
-
-cdef double BETWEEN_LOOKS = 2e8  # arithmetic; a tenth of a second at the slowest
-
-
-cdef inline int spend(double* spent, double amount) except -1 nogil:
-    spent[0] += amount
-    if spent[0] > BETWEEN_LOOKS:
-        spent[0] = 0
-        with gil:
-            PyErr_CheckSignals()
-    return 0
 
 
 cdef struct Choices:
@@ -154,7 +143,7 @@ cdef tuple group_rows(which, int arm_count):
 
 
 cdef int learn_all(Estimator estimator, Query* query, const Lessons* job) except -1 nogil:
-    cdef Py_ssize_t piece = <Py_ssize_t>max(BETWEEN_LOOKS / estimator.cost, 256.0)
+    cdef Py_ssize_t piece = <Py_ssize_t>max(<double>BETWEEN_LOOKS / estimator.cost, 256.0)
     cdef Py_ssize_t start = 0, count
     cdef double spent = 0
     cdef int arm

@@ -171,7 +171,7 @@ cdef inline void contend(int narrow, const Table* table, Query* query, double al
             survivors += 1
     query.leader_count = survivors
     if narrow:  # cheaper to score them all than to mispredict which to skip
-        query.full_scans = 15 if 2 * survivors > q.count else 0
+        query.full_scans = 7 if 8 * survivors > 7 * q.count else 0
         for i in range(survivors):
             q.spread[i] = spread_of(narrow, &t, &q, q.slots[q.leaders[i]])
     else:

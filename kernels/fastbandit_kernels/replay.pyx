@@ -14,6 +14,7 @@ from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport Stream, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
+from fastbandit_kernels.interrupts cimport spend
 from fastbandit_kernels.records cimport Query, promote, set_candidates
 
 import numpy as np
@@ -131,6 +132,7 @@ cdef class Run:
 
     cdef readonly Entry policy
     cdef Workspace work
+    cdef bint watchful
     cdef Py_ssize_t delay
     cdef Backlog backlog
     cdef uint64_t key, survival_key
@@ -149,8 +151,9 @@ cdef class Run:
         self.sum = doubles(self.sums, 2 * GROUPS)
         policy._seed(self.key, True)
 
-    def feed(self, Events events not None, contexts):
-        """Replays the next stretch of the log."""
+    def feed(self, Events events not None, contexts, bint watchful):
+        """Replays the next stretch of the log. A watchful run looks out for Ctrl-C itself."""
+        self.watchful = watchful
         cdef Agent agent = self.policy.agent
         cdef const double* rows = doubles(contexts, events.size * agent.estimator.table.features)
         self.policy.check_reward(events.lowest)
@@ -176,6 +179,7 @@ cdef class Run:
         cdef Py_ssize_t features = agent.estimator.table.features, row = 0, same_pool = 0
         cdef Py_ssize_t steady, beaten
         cdef int logged, chosen
+        cdef double spent = 0
         cdef bint sifts = features and not events.survival, sifted
         while row < events.size and not events.cancelled:
             if row == same_pool:
@@ -212,6 +216,8 @@ cdef class Run:
                     self.learn(agent, events, row - 1, query, slots)
                     break  # what was sifted no longer holds
             self.seen = events.first + row
+            if self.watchful:
+                spend(&spent, query.count * agent.estimator.cost)
         return 0
 
     cdef inline bint survives(self, Events events, Py_ssize_t row) noexcept nogil:
