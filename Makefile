@@ -28,7 +28,7 @@ test-checked: .venv/built .venv/extra-test .venv/extra-lint
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(KERNELS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(KERNELS)
 	$(BIN)/mypy
 	MYPYPATH=kernels $(BIN)/stubtest --ignore-missing-stub $(addprefix fastbandit_kernels., $(STUBS))
 
