@@ -2,13 +2,11 @@ from collections.abc import Container, Iterable
 from typing import Any, SupportsFloat
 
 import numpy as np
-from typing_extensions import disjoint_base
 
 from fastbandit_kernels.decision import Decision
 from fastbandit_kernels.entry import Entry
 from fastbandit_kernels.roster import Seat
 
-@disjoint_base
 class SlateEntry(Entry):
     def decide(
         self,
