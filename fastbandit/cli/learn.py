@@ -50,9 +50,14 @@ def learn(url: str, folder: Path, start: Path | None, **options: Any) -> None:
     policy = saved.policy if isinstance(saved, fb.Joiner) else saved
     learner = fb.serving.Learner(url, folder, policy, **options)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    for stop_signal in signal.SIGINT, signal.SIGTERM:
-        signal.signal(stop_signal, lambda *_: learner.stop())
-    counts = learner.run()
+    usual = {
+        s: signal.signal(s, lambda *_: learner.stop()) for s in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        counts = learner.run()
+    finally:
+        for stop_signal, handler in usual.items():
+            signal.signal(stop_signal, handler)
     click.echo(
         ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()) or "No events"
     )

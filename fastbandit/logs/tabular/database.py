@@ -23,12 +23,13 @@ class Database:
 
     def run(self, sql: str, *parameters: object) -> duckdb.DuckDBPyConnection:
         """Runs on another thread, since DuckDB may never look up for Ctrl-C while it works."""
-        query = self.runner.submit(self.connection.execute, sql, parameters)
         try:
+            query = self.runner.submit(self.connection.execute, sql, parameters)
             while wait([query], timeout=0.1).not_done:
                 pass
         except BaseException:
-            while wait([query], timeout=0.01).not_done:
+            after_query = self.runner.submit(int)
+            while wait([after_query], timeout=0.01).not_done:
                 self.connection.interrupt()
             raise
         return query.result()
@@ -62,8 +63,9 @@ def open_database() -> Iterator[Database]:
             }
         )
         try:
-            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            yield Database(connection, Path(scratch), runner)
+            database = Database(connection, Path(scratch), runner)
+            database.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield database
         except (RuntimeError, duckdb.Error) as error:
             if was_interrupted(error):
                 connection.interrupt()  # or closing waits for the query's other threads
