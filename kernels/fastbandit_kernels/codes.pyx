@@ -75,7 +75,7 @@ def code_arms(values, str name):
         if values.dtype.kind == "f" and np.isnan(values).any():
             raise ValueError(f"{name}[{np.isnan(values).argmax()}] must be an arm, got a gap")
         if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):
-            return code_integers(np.require(values, np.int64, "CA"))
+            return code_integers(np.require(values, np.int64, ["C", "A"]))
     return code_values(as_arms(values, name))
 
 
