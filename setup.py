@@ -29,7 +29,7 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 def extension(source: Path) -> Extension:
     numpy_root = Path(numpy.get_include()).parent
-    samples = source.stem == "counts"  # draws from NumPy's own Beta sampler
+    samples = "variates cimport" in source.read_text("utf-8")  # NumPy's own samplers
     flags = [f for f in VECTOR_BUILDS.get(source.stem, []) if not (CHECKED and f.startswith("-m"))]
     return Extension(
         f"fastbandit_kernels.{source.stem}",

@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastbandit.aliases import Arm
+from fastbandit.neural.mlp import MLPBandit
+from fastbandit.neural.neural_linear import NeuralLinear
 from fastbandit.policies.averaging import UCB1, EpsilonGreedy, Random, Softmax
 from fastbandit.policies.base import Policy, Score
-from fastbandit.policies.linear import LinUCB
-from fastbandit.policies.thompson import Thompson
+from fastbandit.policies.hierarchical import Hierarchical
+from fastbandit.policies.linear import HybridLinUCB, LinGreedy, LinTS, LinUCB, LogisticUCB
+from fastbandit.policies.thompson import GaussianThompson, Thompson
 from fastbandit_kernels.decision import Decision
 
 if TYPE_CHECKING:
@@ -28,6 +31,14 @@ __all__ = [
     "Decision",
     "EpsilonGreedy",
     "Joiner",
+    "GaussianThompson",
+    "Hierarchical",
+    "HybridLinUCB",
+    "LinGreedy",
+    "LinTS",
+    "LogisticUCB",
+    "MLPBandit",
+    "NeuralLinear",
     "LinUCB",
     "Log",
     "Policy",

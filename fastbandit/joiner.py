@@ -14,7 +14,7 @@ from fastbandit.settings import number
 from fastbandit_kernels.codes import plain_arm
 from fastbandit_kernels.decision import Decision, as_time, time_of_id
 from fastbandit_kernels.gate import Gate
-from fastbandit_kernels.roster import Seat
+from fastbandit_kernels.slates import Stub
 
 Outcome: TypeAlias = Literal["applied", "pending", "duplicate", "late", "removed"]
 Rewards: TypeAlias = list[float | None]  # by slot; None until one comes
@@ -24,7 +24,8 @@ class Joiner:
     """Teaches a policy from impressions at once, and from their rewards when those come.
 
     `shown` counts `default_reward`, and `reward` corrects it within `window` seconds. Waiting for
-    the window instead would leave a new arm its whole bonus meanwhile, and all the traffic. With
+    the window instead would leave a new arm its whole bonus meanwhile, and all the traffic. A
+    policy that can't be corrected only notes them meanwhile, and learns at `flush`. With
     `idle`, `flush` removes the arms that no decision has offered for that many seconds.
 
     >>> import fastbandit as fb
@@ -56,7 +57,7 @@ class Joiner:
         self._default = policy._reward(default_reward)
         self._idle = None if idle is None else number("idle", idle, 1e-3)
         self._lock = Gate()
-        self._open: dict[str, tuple[Decision, list[Seat | None], Rewards]] = {}
+        self._open: dict[str, tuple[Decision, list[Stub | None], Rewards]] = {}
         self._early: dict[str, tuple[float, dict[Arm, float]]] = {}  # rewards before impressions
         # Heaps of (time, order of arrival, id).
         self._closing: list[tuple[float, int, str]] = []
@@ -116,16 +117,19 @@ class Joiner:
         Call it regularly: it is what bounds the memory.
         """
         time, closed = as_time(now), []
+        self._policy._ready()
         with self._lock:
             self._closed_until = max(self._closed_until, time)
             while self._closing and self._closing[0][0] + self._window <= time:
-                decision, _, rewards = self._open.pop(heapq.heappop(self._closing)[2])
-                closed.append((decision, rewards))
+                closed.append(self._open.pop(heapq.heappop(self._closing)[2]))
+            self._policy._close(closed, self._default)
             while self._expiring and self._expiring[0][0] + self._window < time:
                 self._early.pop(heapq.heappop(self._expiring)[2], None)
             if self._idle is not None:
                 self._remove_idle(time - self._idle, time)
-        return log_decisions(closed, self._default, self._policy._schema)
+        return log_decisions(
+            [(d, rewards) for d, _, rewards in closed], self._default, self._policy._schema
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the policy and all that is pending, at one instant, for `fastbandit.load`."""
@@ -147,20 +151,20 @@ class Joiner:
     def _admit(self, decision: Decision, skipped: Container[Arm]) -> None:
         if decision.id in self._open:
             return
-        seats = self._policy._show(decision, self._default, skipped)
-        rewards: Rewards = [None] * len(seats)
-        self._keep(decision, seats, rewards)
+        stubs = self._policy._show(decision, self._default, skipped)
+        rewards: Rewards = [None] * len(stubs)
+        self._keep(decision, stubs, rewards)
         if self._early and (early := self._early.pop(decision.id, None)):
             for arm, amount in early[1].items():
                 if arm in decision.arms:
-                    self._apply(decision, seats, rewards, arm, amount)
+                    self._apply(decision, stubs, rewards, arm, amount)
         if self._idle is not None:
             if decision.candidates != self._latest[0]:
                 self._note_offers()
             self._latest = decision.candidates, max(decision.time, self._latest[1])
 
-    def _keep(self, decision: Decision, seats: list[Seat | None], rewards: Rewards) -> None:
-        self._open[decision.id] = decision, seats, rewards
+    def _keep(self, decision: Decision, stubs: list[Stub | None], rewards: Rewards) -> None:
+        self._open[decision.id] = decision, stubs, rewards
         heapq.heappush(self._closing, (decision.time, next(self._arrivals), decision.id))
 
     def _hold(self, decision_id: str, start: float, arm: Arm, amount: float) -> Outcome:
@@ -176,7 +180,7 @@ class Joiner:
     def _apply(
         self,
         decision: Decision,
-        seats: list[Seat | None],
+        stubs: list[Stub | None],
         rewards: Rewards,
         arm: Arm,
         amount: float,
@@ -185,7 +189,7 @@ class Joiner:
         if rewards[slot] is not None:
             return "duplicate"
         rewards[slot] = amount  # the log keeps it even if the arm is gone
-        learnt = self._policy._correct(decision, seats[slot], amount - self._default)
+        learnt = self._policy._correct(decision, stubs[slot], self._default, amount)
         return "applied" if learnt else "removed"
 
     def _note_offers(self) -> None:

@@ -12,7 +12,22 @@ POLICIES = {
     "UCB1": partial(fb.UCB1, 0.2),
     "Softmax": partial(fb.Softmax, 0.3),
     "Thompson": fb.Thompson,
+    "GaussianThompson": fb.GaussianThompson,
     "LinUCB": partial(fb.LinUCB, 3),
+    "LinTS": partial(fb.LinTS, 3),
+    "LinGreedy": partial(fb.LinGreedy, 3),
+    "LogisticUCB": partial(fb.LogisticUCB, 3),
+    "HybridLinUCB": partial(fb.HybridLinUCB, 3, 2),
+    "Hierarchical": partial(fb.Hierarchical, fb.LinUCB(3, alpha=0.3), [fb.LinUCB(3)] * 2),
+    "MLPBandit": partial(fb.MLPBandit, 3, temperature=0.02),
+    "NeuralLinear": partial(fb.NeuralLinear, 3, hidden=7),
+    "FadingThompson": partial(fb.Thompson, half_life=500),
+    "FadingLinTS": partial(fb.LinTS, 3, half_life=500),
+    "MixedHierarchical": partial(
+        fb.Hierarchical,
+        fb.Softmax(0.5, half_life=500),
+        [fb.LogisticUCB(3, epsilon=0.1), fb.Thompson({"other": (2, 3)})],
+    ),
 }
 ARMS = ["a", "b", 3, 4]
 X = [0.2, -0.4, 1.0]

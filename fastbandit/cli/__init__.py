@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import click
 
 import fastbandit
+from fastbandit.cli.bench import bench
 from fastbandit.cli.learn import learn
 from fastbandit.cli.replay import replay
 from fastbandit.cli.simulate import simulate
 
 
 @click.group(
-    commands=[learn, replay, simulate], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[bench, learn, replay, simulate],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(fastbandit.__version__)
 def commands() -> None:

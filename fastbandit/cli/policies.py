@@ -8,6 +8,7 @@ from typing import Any
 
 import fastbandit as fb
 from fastbandit.aliases import Features
+from fastbandit.policies.base import FadingPolicy
 
 POLICIES: dict[str, Any] = {
     "random": fb.Random,
@@ -15,10 +16,21 @@ POLICIES: dict[str, Any] = {
     "ucb1": fb.UCB1,
     "softmax": fb.Softmax,
     "thompson": fb.Thompson,
+    "gaussian-thompson": fb.GaussianThompson,
     "linucb": fb.LinUCB,
+    "lints": fb.LinTS,
+    "lingreedy": fb.LinGreedy,
+    "logistic-ucb": fb.LogisticUCB,
+    "hybrid-linucb": fb.HybridLinUCB,
+    "hierarchical": fb.Hierarchical,
+    "mlp-bandit": fb.MLPBandit,
+    "neural-linear": fb.NeuralLinear,
 }
-_NOT_SETTINGS = ("features", "options", "arms", "seed")
+_SHORT = {"mlp": "mlpbandit", "hybrid": "hybridlinucb", "logistic": "logisticucb"}
+_FROM_LOG = ("features", "arm_features")
+_NOT_SETTINGS = (*_FROM_LOG, "options", "arms", "seed")
 _WORDS = {"true": True, "false": False, "inf": math.inf}
+_TWO_LEVEL = "router=linucb(alpha=0.3),experts=[linucb,linucb]"
 
 
 @dataclass(frozen=True)
@@ -32,29 +44,51 @@ class Recipe:
     @classmethod
     def parse(cls, text: str) -> "Recipe":
         name, _, listed = text.partition(":")
-        kind = {_bare(known): kind for known, kind in POLICIES.items()}.get(_bare(name))
+        recipe = cls._from_nodes(name, _keywords(listed), text)
+        recipe.build(1, 1)  # so that a bad value is reported before a long read
+        return recipe
+
+    @classmethod
+    def _from_nodes(cls, name: str, nodes: dict[str, ast.expr], text: str) -> "Recipe":
+        kinds = {_bare(known): kind for known, kind in POLICIES.items()}
+        kind = kinds.get(_SHORT.get(_bare(name), _bare(name)))
         if kind is None:
             raise ValueError(f"unknown policy {name!r}: expected one of {', '.join(POLICIES)}")
-        settings = _settings(listed)
         taken = [*inspect.signature(kind).parameters, "epsilon", "ties"]
+        taken += ["half_life"] * issubclass(kind, FadingPolicy)
         allowed = [setting for setting in dict.fromkeys(taken) if setting not in _NOT_SETTINGS]
-        for setting in settings:
+        settings = {}
+        for setting, node in ((_keywords(_TWO_LEVEL) if "router" in taken else {}) | nodes).items():
             if setting not in allowed:
                 raise ValueError(
                     f"{name} has no setting {setting!r}: it takes {', '.join(allowed)}"
                 )
-        recipe = cls(text, kind, settings)
-        recipe.build(1)  # so that a bad value is reported before a long read
-        return recipe
+            is_part = setting in ("router", "experts")
+            settings[setting] = cls._part(node, text) if is_part else _value(node, text)
+        return cls(text, kind, settings)
 
-    @property
-    def needs_features(self) -> bool:
-        return "features" in inspect.signature(self.kind).parameters
+    @classmethod
+    def _part(cls, node: ast.expr, text: str) -> Any:
+        """`linucb`, `linucb(alpha=0.3)`, or a list of such."""
+        if isinstance(node, ast.List | ast.Tuple):
+            return [cls._part(item, text) for item in node.elts]
+        if isinstance(node, ast.Name):
+            return cls._from_nodes(node.id, {}, text)
+        return cls._from_nodes(*_call(node, text), text)
 
-    def build(self, features: Features) -> fb.Policy:
-        if self.needs_features and not features:
+    def build(self, features: Features, arm_features: int = 0) -> fb.Policy:
+        def made(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(made, value))
+            return value.build(features, arm_features) if isinstance(value, Recipe) else value
+
+        needs = [name for name in _FROM_LOG if name in inspect.signature(self.kind).parameters]
+        if needs and not features:
             raise ValueError(f"{self.text} needs features: name their columns with --features")
-        policy: fb.Policy = self.kind(*[features] * self.needs_features, **self.settings)
+        if needs[1:] and not arm_features:
+            raise ValueError(f"{self.text} needs a log that describes its arms, as R6A files do")
+        settings = {name: made(value) for name, value in self.settings.items()}
+        policy: fb.Policy = self.kind(*[features, arm_features][: len(needs)], **settings)
         return policy
 
 
@@ -62,20 +96,32 @@ def _bare(name: str) -> str:
     return name.strip().lower().replace("-", "").replace("_", "")
 
 
-def _settings(text: str) -> dict[str, Any]:
-    """Keyword arguments in Python's syntax, as literals and bare words. Nothing is run."""
+def _keywords(text: str) -> dict[str, ast.expr]:
+    """Keyword arguments in Python's syntax. Nothing is run."""
     try:
-        call = ast.parse(f"policy({text})", mode="eval").body
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
-            settings = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
-            if len(settings) == len(call.keywords):
-                return settings
-    except (SyntaxError, ValueError):
-        pass
-    raise ValueError(
+        return _call(ast.parse(f"policy({text})", mode="eval").body, text)[1]
+    except (SyntaxError, ValueError, RecursionError):
+        raise _unreadable(text) from None
+
+
+def _call(node: ast.expr, text: str) -> tuple[str, dict[str, ast.expr]]:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.args:
+        keywords = {str(keyword.arg): keyword.value for keyword in node.keywords}
+        if len(keywords) == len(node.keywords):
+            return node.func.id, keywords
+    raise _unreadable(text)
+
+
+def _value(node: ast.expr, text: str) -> Any:
+    try:
+        return (
+            _WORDS.get(node.id, node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
+        )
+    except ValueError:
+        raise _unreadable(text) from None
+
+
+def _unreadable(text: str) -> ValueError:
+    return ValueError(
         f"expected a policy's settings such as alpha=0.2,l2=10, each once, got {text!r}"
     )
-
-
-def _value(node: ast.expr) -> Any:
-    return _WORDS.get(node.id, node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)

@@ -11,6 +11,7 @@ from fastbandit.evaluation.replay import compare
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
 from fastbandit.logs.reading import open_source
+from fastbandit.policies.linear import LinUCB
 from fastbandit.policies.thompson import Thompson
 
 # The settings of the usual line-up are scaled to click rates of a few per cent.
@@ -79,7 +80,7 @@ def replay(
     if not policies:
         recipes = [recipe for recipe in recipes if _suits(recipe, log)]
 
-    built = {recipe.text: recipe.build(log.features) for recipe in recipes}
+    built = {recipe.text: recipe.build(log.features, log._arm_width) for recipe in recipes}
     comparison = compare(built, log, runs=runs, delay=delay, seed=seed, level=level)
     if as_json:
         click.echo(json.dumps({"simulated": not logs, **comparison.to_dict()}, indent=2))
@@ -102,4 +103,4 @@ def _schema(listings: tuple[str, ...]) -> dict[str, type | None]:
 def _suits(recipe: Recipe, log: Log | R6Reader) -> bool:
     if recipe.kind is Thompson and isinstance(log, Log):
         return bool(log.rewards.min() >= 0 and log.rewards.max() <= 1)
-    return bool(log.features) or not recipe.needs_features
+    return bool(log.features) or recipe.kind is not LinUCB

@@ -12,6 +12,7 @@ from fastbandit.logs.log import Log
 from fastbandit.settings import whole_number
 
 DEFAULT_EVENTS = 1_000_000
+FULL_DAY_EVENTS = 4_680_000  # as in the log
 MAX_EVENTS = 50_000_000
 STEPS = 288  # of five minutes
 MIDNIGHT = 1_700_006_400

@@ -7,11 +7,12 @@ article recommendation algorithms".
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastbandit.aliases import Floats
+from fastbandit.aliases import Arm, Floats
 from fastbandit.evaluation.result import Comparison, Result
 from fastbandit.evaluation.summary import Tally, summarise
 from fastbandit.evaluation.traffic import Stretch, Traffic
@@ -22,12 +23,13 @@ from fastbandit.policies.base import Policy
 from fastbandit.progress import progress_bar
 from fastbandit.settings import number, random_key, whole_number
 from fastbandit.threads import thread_count
-from fastbandit_kernels.estimator import MAX_MODEL_BYTES
+from fastbandit_kernels.store import MAX_MODEL_BYTES
 from fastbandit_kernels.replay import Events, Run
 
 MAX_RUNS = 10_000
 Jobs: TypeAlias = list[tuple[str, Run]]
 Prepared: TypeAlias = Iterator[tuple[Stretch, Events, dict[str, Floats]]]
+Describe: TypeAlias = Callable[[Log], None]
 Report: TypeAlias = Callable[[float], None]
 
 
@@ -71,7 +73,7 @@ def compare(
         name: [Run(copy, key, run, delay) for run, copy in enumerate(team)]
         for name, team in copies.items()
     }
-    return summarise(teams, _play(teams, traffic), traffic, level)
+    return summarise(teams, _play(teams, traffic, delay), traffic, level)
 
 
 def _copies(policy: Policy, count: int) -> list[Policy]:
@@ -88,24 +90,33 @@ def _copies(policy: Policy, count: int) -> list[Policy]:
     return copies
 
 
-def _play(teams: Mapping[str, list[Run]], traffic: Traffic) -> Tally:
+def _play(teams: Mapping[str, list[Run]], traffic: Traffic, delay: int) -> Tally:
     tally = Tally(dict.fromkeys(teams, 0.0))
-    jobs = [(name, run) for name, team in teams.items() for run in team]
+    jobs = [
+        (name, job)
+        for name, team in teams.items()
+        for job in team[0].policy._replay_jobs(team, delay)
+    ]
     prepared = _prepare(traffic, {name: team[0].policy for name, team in teams.items()})
+    describe = partial(_describe_arms, teams, set())
     with progress_bar("Replaying") as report:
         # Waking another core for one job costs more than it saves, unless it can read ahead.
         if thread_count() == 1 or (len(jobs) == 1 and not traffic.is_streamed):
-            _play_here(jobs, prepared, tally, report)
+            _play_here(jobs, prepared, tally, report, describe)
         else:
-            _play_on_threads(jobs, prepared, tally, report)
-    for _, run in jobs:
-        run.finish()
+            _play_on_threads(jobs, prepared, tally, report, describe)
+    for team in teams.values():
+        for run in team:
+            run.finish()
     return tally
 
 
-def _play_here(jobs: Jobs, prepared: Prepared, tally: Tally, report: Report) -> None:
+def _play_here(
+    jobs: Jobs, prepared: Prepared, tally: Tally, report: Report, describe: Describe
+) -> None:
     before = 0.0
     for stretch, events, contexts in prepared:
+        describe(stretch.log)
         for done, (name, run) in enumerate(jobs, 1):
             tally.seconds[name] += _timed_feed(run, events, contexts[name], watchful=True)
             report(before + (stretch.share_done - before) * done / len(jobs))
@@ -113,13 +124,16 @@ def _play_here(jobs: Jobs, prepared: Prepared, tally: Tally, report: Report) -> 
         before = stretch.share_done
 
 
-def _play_on_threads(jobs: Jobs, prepared: Prepared, tally: Tally, report: Report) -> None:
+def _play_on_threads(
+    jobs: Jobs, prepared: Prepared, tally: Tally, report: Report, describe: Describe
+) -> None:
     """Runs every copy over each stretch in turn, while one thread prepares the next."""
     before = 0.0
     with ThreadPoolExecutor(thread_count()) as threads:
         upcoming = threads.submit(next, prepared, None)
         while (ready := upcoming.result()) is not None:
             stretch, events, contexts = ready
+            describe(stretch.log)
             try:
                 upcoming = threads.submit(next, prepared, None)
                 pending = [
@@ -136,6 +150,17 @@ def _play_on_threads(jobs: Jobs, prepared: Prepared, tally: Tally, report: Repor
                 raise
             tally.add(events)
             report(before := stretch.share_done)
+
+
+def _describe_arms(teams: Mapping[str, list[Run]], done: set[Arm], log: Log) -> None:
+    """Hands the log's arm features to the policies that use such."""
+    users = [team for team in teams.values() if team[0].policy._arm_schema]
+    if users and (new := {a: f for a, f in log.arm_features.items() if a not in done}):
+        done.update(new)
+        for team in users:
+            described = team[0].policy._descriptions(new)
+            for run in team:
+                run.describe(*described)
 
 
 def _timed_feed(run: Run, events: Events, contexts: Floats, watchful: bool = False) -> float:

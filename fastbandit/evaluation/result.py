@@ -36,7 +36,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON can hold them: None stands for NaN and for an open end."""
         figures = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "policies"}
-        return _plain({**figures, "runs": len(self.policies)})  # type: ignore[no-any-return]
+        return as_plain({**figures, "runs": len(self.policies)})  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return repr(self._alone())
@@ -76,11 +76,11 @@ class Comparison(Mapping[str, Result]):
     def to_dict(self) -> dict[str, Any]:
         return {
             "results": {name: result.to_dict() for name, result in self.items()},
-            "differences": {name: _plain(asdict(gap)) for name, gap in self.differences.items()},
+            "differences": {name: as_plain(asdict(gap)) for name, gap in self.differences.items()},
         }
 
     def __repr__(self) -> str:
-        blocks = [self._heading(), *map(_aligned, self._tables())]
+        blocks = [self._heading(), *map(aligned, self._tables())]
         remarks = "\n".join(textwrap.fill(remark, 96) for remark in self._remarks())
         return "\n\n".join(block for block in (*blocks, remarks) if block)
 
@@ -145,16 +145,16 @@ def _with_interval(figure: Result | Difference, binary: bool, sign: str = "") ->
     return value, "n/a" if low == "n/a" else f"{low} to {high}"
 
 
-def _aligned(table: list[list[str]]) -> str:
+def aligned(table: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
     )
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: as_plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [as_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

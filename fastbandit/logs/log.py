@@ -175,6 +175,10 @@ class Log:
 
         write_log(self, path)
 
+    @property
+    def _arm_width(self) -> int:
+        return len(next(iter(self.arm_features.values()), ()))
+
     def _encode(self, schema: Schema | None) -> Floats:
         """The contexts as a policy with this schema sees them: by name, where both have names."""
         if schema is None:

@@ -37,6 +37,7 @@ class R6Reader:
     def __init__(self, paths: list[Path], kind: str) -> None:
         self.paths = paths
         self.features = 5 if kind == "R6A" else 135
+        self._arm_width = 5 if kind == "R6A" else 0
         self._total_bytes = sum(path.stat().st_size for path in paths)
         self._bytes_read = 0
         self._kind = kind

@@ -5,27 +5,27 @@ from collections.abc import Iterable
 from typing import Literal, Unpack
 
 from fastbandit.aliases import Arm
-from fastbandit.policies.base import Options, Policy, Setting
+from fastbandit.policies.base import FadingOptions, FadingPolicy, Setting
 from fastbandit.settings import number
-from fastbandit_kernels.agents import Agent, Boltzmann, Optimist
+from fastbandit_kernels.agents import Agent, Optimist, Uniform, softmax
 from fastbandit_kernels.counts import Averages
 
 
-class Random(Policy):
+class Random(FadingPolicy):
     """Chooses uniformly: the baseline, and the best logger for replay.
 
     >>> Random().probabilities(candidates=["a", "b"])
     {'a': 0.5, 'b': 0.5}
     """
 
-    def __init__(self, **options: Unpack[Options]) -> None:
+    def __init__(self, **options: Unpack[FadingOptions]) -> None:
         super().__init__({}, **options)
 
     def _build_agent(self) -> Agent:
-        return Agent(Averages())
+        return Uniform(Averages(self.half_life))
 
 
-class EpsilonGreedy(Policy):
+class EpsilonGreedy(FadingPolicy):
     """The best mean so far or, with probability `epsilon`, any candidate.
 
     >>> policy = EpsilonGreedy(0.5, arms=["a", "b"])
@@ -41,14 +41,15 @@ class EpsilonGreedy(Policy):
         arms: Iterable[Arm] | None = None,
         ties: Literal["random", "first"] = "random",
         seed: int | None = None,
+        half_life: float | None = None,
     ) -> None:
-        super().__init__({}, arms=arms, epsilon=epsilon, ties=ties, seed=seed)
+        super().__init__({}, arms=arms, epsilon=epsilon, ties=ties, seed=seed, half_life=half_life)
 
     def _build_agent(self) -> Agent:
-        return Optimist(Averages(), 0)
+        return Optimist(Averages(self.half_life), 0)
 
 
-class UCB1(Policy):
+class UCB1(FadingPolicy):
     """The top `mean + alpha·sqrt(2 ln N / n)`, untried arms first.
 
     N counts every update of the policy, and n those of the arm. Auer, Cesa-Bianchi and Fischer
@@ -62,15 +63,15 @@ class UCB1(Policy):
 
     alpha = Setting()
 
-    def __init__(self, alpha: float = 1.0, **options: Unpack[Options]) -> None:
+    def __init__(self, alpha: float = 1.0, **options: Unpack[FadingOptions]) -> None:
         super().__init__({"alpha": number("alpha", alpha, 0)}, **options)
 
     def _build_agent(self) -> Agent:
         # Never quite 0, so that an untried arm's infinite bonus still counts.
-        return Optimist(Averages(), self.alpha or 1e-300)
+        return Optimist(Averages(self.half_life), self.alpha or 1e-300)
 
 
-class Softmax(Policy):
+class Softmax(FadingPolicy):
     """Draws in proportion to `exp(mean / temperature)`: greedy at 0, uniform at infinity.
 
     >>> policy = Softmax(1.0, arms=["a", "b"])
@@ -81,11 +82,10 @@ class Softmax(Policy):
 
     temperature = Setting()
 
-    def __init__(self, temperature: float = 0.1, **options: Unpack[Options]) -> None:
+    def __init__(self, temperature: float = 0.1, **options: Unpack[FadingOptions]) -> None:
         super().__init__(
             {"temperature": number("temperature", temperature, 0, math.inf)}, **options
         )
 
     def _build_agent(self) -> Agent:
-        temperature = self.temperature
-        return Boltzmann(Averages(), temperature) if temperature else Optimist(Averages(), 0)
+        return softmax(Averages(self.half_life), self.temperature)

@@ -3,8 +3,8 @@
 import copy
 import copyreg
 import os
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, Self, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,7 @@ from fastbandit_kernels.encoder import Encoder
 from fastbandit_kernels.slates import SlateEntry
 
 STATE_FORMAT = 1
+_REBUILT = ("_schema", "_arm_schema")
 
 
 class Score(NamedTuple):
@@ -37,6 +38,10 @@ class Options(TypedDict, total=False):
     seed: int | None
 
 
+class FadingOptions(Options, total=False):
+    half_life: float | None
+
+
 class Setting:
     """A read-only view of one of a policy's settings."""
 
@@ -44,7 +49,7 @@ class Setting:
         self.name = name
 
     def __get__(self, policy: "Policy | None", owner: type) -> Any:
-        return self if policy is None else copy.copy(policy._settings[self.name])
+        return self if policy is None else copy.copy(policy._settings.get(self.name))
 
     def __set__(self, policy: "Policy", value: object) -> None:
         raise AttributeError(f"{self.name} is fixed when a policy is built")
@@ -79,7 +84,7 @@ class Policy(SlateEntry):
         self._settings = {**settings, "epsilon": number("epsilon", epsilon, 0, 1), "ties": ties}
         self._closed = arms is not None
         self._assemble(seed)
-        self.add_arms(known)
+        self.add_arms(arms if isinstance(arms, Mapping) else known)
 
     def _build_agent(self) -> Agent:
         """The compiled estimator and way of exploring that `_settings` describe."""
@@ -89,20 +94,47 @@ class Policy(SlateEntry):
         """The estimator's slot for each arm that has a prior of its own."""
         return {}
 
-    def _assemble(self, seed: int | None) -> None:
-        features = self._settings.get("features")
-        self._schema = schema = None if features is None else Schema(features)
-        encoder = Encoder(schema.width, schema.fields) if schema else None
+    def _schema_of(self, setting: Literal["features", "arm_features"]) -> Schema | None:
+        return Schema(self._settings[setting]) if setting in self._settings else None
+
+    def _new_agent(self) -> Agent:
         agent = self._build_agent()
         agent.epsilon = self._settings["epsilon"]
         agent.first_tie = self._settings["ties"] == "first"
-        self._start(agent, encoder, self._own_priors(), self._closed)
+        return agent
+
+    def _assemble(self, seed: int | None) -> None:
+        self._schema = schema = self._schema_of("features")
+        self._arm_schema = self._schema_of("arm_features")
+        encoder = Encoder(schema.width, schema.fields) if schema else None
+        self._start(self._new_agent(), encoder, self._own_priors(), self._closed)
         self._reseed(seed)
 
     @property
     def features(self) -> Features | None:
         """The width or schema of a context; None for a policy that ignores contexts."""
         return self._schema.features if self._schema else None
+
+    def add_arms(self, arms: Iterable[Arm] | Mapping[Any, Any]) -> None:
+        """Makes these arms known. Those known already keep what they have learnt.
+
+        A dict gives each arm its features, for a policy that uses them.
+        """
+        if isinstance(arms, Mapping) and self._arm_schema:
+            self._describe(*self._descriptions(arms))
+        else:
+            self._add(as_arms(arms, "arms"))
+
+    def _descriptions(self, arms: Mapping[Any, Any]) -> tuple[tuple[Arm, ...], Floats]:
+        assert self._arm_schema is not None
+        encoder = Encoder(self._arm_schema.width, self._arm_schema.fields)
+        ids, rows = as_arms(arms, "arms"), np.empty((len(arms), self._arm_schema.width))
+        for arm, features, row in zip(ids, arms.values(), rows, strict=True):
+            try:
+                encoder.fill(features, row)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"in the features of arm {arm!r:.60}: {error}") from None
+        return ids, rows
 
     def scores(self, x: Any = None, candidates: Iterable[Arm] | None = None) -> dict[Arm, Score]:
         """Each candidate's Score. It leaves the random state alone."""
@@ -163,7 +195,7 @@ class Policy(SlateEntry):
         return self._schema.encode(table)
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = {name: value for name, value in vars(self).items() if name != "_schema"}
+        attributes = {name: value for name, value in vars(self).items() if name not in _REBUILT}
         return {"format": STATE_FORMAT, "attributes": attributes, **self._export()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -171,7 +203,7 @@ class Policy(SlateEntry):
             raise ValueError("this policy was saved by a newer fastbandit: upgrade to load it")
         vars(self).update(state["attributes"])
         self._assemble(None)
-        self._import(state, False)
+        self._import({"common": np.zeros(1), **state}, False)
 
     def _reseed(self, seed: int | None = None) -> None:
         self._seed(random_key(seed), seed is not None)
@@ -179,6 +211,10 @@ class Policy(SlateEntry):
     def _design(self) -> tuple[Any, ...]:
         """Equal for policies that differ only in what they have learnt and in their seeds."""
         return type(self), self._settings, self._schema, self._closed
+
+    def _replay_jobs(self, runs: list[Any], delay: int) -> list[Any]:
+        """What replay feeds a log to, given a Run of each copy."""
+        return runs
 
     def _blank(self) -> Self:
         """A policy like this one that knows no arms."""
@@ -194,6 +230,29 @@ class Policy(SlateEntry):
         usual = {"epsilon": 0, "ties": "random"}
         shown = [f"{k}={v!r}" for k, v in self._settings.items() if usual.get(k, ...) != v]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class FadingPolicy(Policy):
+    """With a `half_life`, an event's weight halves over that many later updates of any arm."""
+
+    half_life = Setting()
+
+    def __init__(
+        self,
+        settings: dict[str, Any],
+        /,
+        *,
+        half_life: float | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if half_life is not None:
+            settings = {**settings, "half_life": number("half_life", half_life, 1)}
+        super().__init__(settings, **options)
+
+
+def records_by_arm(state: dict[str, Any]) -> dict[Arm, Floats]:
+    trained = (arm for arm, has in zip(state["arms"], state["trained"], strict=True) if has)
+    return dict(zip(trained, state["records"], strict=True))
 
 
 def _row_count(table: Table) -> int:

@@ -5,9 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastbandit.aliases import Arm, Floats
-from fastbandit.policies.base import Policy
-from fastbandit_kernels.estimator import aligned_empty
+from fastbandit.aliases import Floats
+from fastbandit.policies.base import Policy, records_by_arm
+from fastbandit.policies.hierarchical import Hierarchical
+from fastbandit_kernels.store import aligned_empty
 
 Kind = TypeVar("Kind", bound=Policy)
 NUMBERS_AT_ONCE = 1 << 21
@@ -29,6 +30,12 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
     """
     listed = _checked(policies, base)
     merged = listed[0]._blank()
+    if isinstance(merged, Hierarchical):
+        return _merge_parts(merged, listed, base)  # type: ignore[return-value]
+    if merged._estimator.is_unmergeable:
+        raise ValueError(
+            f"{merged!r:.200} can't be merged: what it knows depends on the order of its events"
+        )
     states = [policy._export() for policy in listed]
     start = (merged if base is None else base)._export()
     if any(state["total_weight"] < start["total_weight"] for state in states):
@@ -36,9 +43,9 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
     removed = {arm for state in states for arm in set(start["arms"]).difference(state["arms"])}
     arms = [a for a in dict.fromkeys(a for s in states for a in s["arms"]) if a not in removed]
 
-    *learnt, before = map(_records_by_arm, [*states, start])
+    *learnt, before = map(records_by_arm, [*states, start])
     trained = [arm for arm in arms if arm in before or any(arm in known for known in learnt)]
-    estimator, own_priors = merged._build_agent().estimator, merged._own_priors()
+    estimator, own_priors = merged._estimator, merged._own_priors()
     priors = estimator.export(np.arange(len(own_priors) + 1, dtype=np.int32))
     records = aligned_empty(len(trained), priors.shape[1])
     contested: list[tuple[int, list[Floats]]] = []
@@ -64,9 +71,19 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
         "arms": arms,
         "trained": [arm in is_trained for arm in arms],
         "records": records,
+        "common": estimator.merge_common(states, start, records),
         "total_weight": start["total_weight"] + gained,
     }
     merged._import(states[0] | whole, True)
+    return merged
+
+
+def _merge_parts(merged: Hierarchical, listed: list[Any], base: Any) -> Hierarchical:
+    states = [policy._export() for policy in listed]
+    teams = zip(*map(merged._split, states), strict=True)
+    origins = merged._split(base._export()) if base else [None] * len(merged._parts)
+    parts = [merge(team, base=origin) for team, origin in zip(teams, origins, strict=True)]
+    merged._import(states[0] | merged._join(parts), True)
     return merged
 
 
@@ -87,8 +104,3 @@ def _checked(policies: Iterable[Kind], base: Kind | None) -> list[Kind]:
     if len(set(map(id, listed))) < len(listed):
         raise ValueError("the same policy is given twice, which would count its events twice")
     return listed
-
-
-def _records_by_arm(state: dict[str, Any]) -> dict[Arm, Floats]:
-    trained = (arm for arm, has in zip(state["arms"], state["trained"], strict=True) if has)
-    return dict(zip(trained, state["records"], strict=True))

@@ -44,8 +44,8 @@ def dump(saved: Policy | Joiner, file: IO[bytes], **extras: Any) -> None:
     if isinstance(saved, Joiner):
         header, arrays = pack_joiner(saved)
     else:
-        fields, records = pack_policy(saved)
-        header, arrays = {"policy": fields}, {"records": records}
+        fields, arrays = pack_policy(saved)
+        header = {"policy": fields}
     container.write(file, header | extras, arrays)
 
 
@@ -55,7 +55,7 @@ def restore(file: IO[bytes], name: str, seed: int | None = None) -> tuple[Any, d
     header, arrays = container.read(file, name)
     try:
         if (kind := header["policy"]["class"]) in KINDS:
-            policy = unpack_policy(header["policy"], arrays["records"], seed)
+            policy = unpack_policy(header["policy"], arrays, seed)
             if "joiner" in header:
                 return unpack_joiner(policy, header["joiner"], arrays["contexts"]), header
             return policy, header

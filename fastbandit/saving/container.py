@@ -9,7 +9,7 @@ from typing import IO, Any
 from isal.isal_zlib import crc32
 
 from fastbandit.aliases import Floats
-from fastbandit_kernels.estimator import aligned_empty
+from fastbandit_kernels.store import aligned_empty
 
 MAGIC = b"\x89FBANDIT"
 VERSION = 1

@@ -14,10 +14,20 @@ from fastbandit_kernels.decision import Decision
 def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
     with joiner._lock:  # only for as long as copying takes
         opened = [
-            (decision, [seat is not None and not seat.removed for seat in seats], list(rewards))
-            for decision, seats, rewards in joiner._open.values()
+            (
+                decision,
+                [stub is not None and not stub.seat.removed for stub in stubs],
+                list(rewards),
+            )
+            for decision, stubs, rewards in joiner._open.values()
         ]
-        policy, records = pack_policy(joiner.policy)
+        tickets = [
+            [stub and stub.ticket for stub in stubs]
+            for _, stubs, _ in (
+                joiner._open.values() if joiner.policy._estimator.ticket_size else ()
+            )
+        ]
+        policy, arrays = pack_policy(joiner.policy)
         joiner._note_offers()
         fields: dict[str, Any] = {
             "window": joiner.window,
@@ -40,9 +50,9 @@ def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
         pool = pools.setdefault(decision.candidates, len(pools))
         slate = decision.id, decision.time, decision.arms, decision.probabilities
         rows.append((*slate, x, pool, decision.route, live, rewards))
-    fields |= {"pools": list(pools), "open": rows}
+    fields |= {"pools": list(pools), "open": rows, "tickets": tickets}
     contexts = np.concatenate([np.empty(0), *vectors])[None]
-    return {"policy": policy, "joiner": fields}, {"records": records, "contexts": contexts}
+    return {"policy": policy, "joiner": fields}, arrays | {"contexts": contexts}
 
 
 def unpack_joiner(policy: Policy, fields: dict[str, Any], contexts: Floats) -> Joiner:
@@ -55,12 +65,15 @@ def unpack_joiner(policy: Policy, fields: dict[str, Any], contexts: Floats) -> J
         for arm, value in got:
             joiner._hold(key, float(start), arm, policy._reward(value))
     pools, used = [tuple(pool) for pool in fields["pools"]], 0
-    for key, time, arms, chances, x, pool, route, live, rewards in fields["open"]:
+    for at, (key, time, arms, chances, x, pool, route, live, rewards) in enumerate(fields["open"]):
         context = x
         if isinstance(x, int):
             context, used = contexts[0, used : used + x], used + x
         decision = Decision(key, time, arms, chances, context, pools[pool], route)
-        slots = zip(decision.arms, live, rewards, strict=True)
-        seats = [policy._seat(arm) if is_live else None for arm, is_live, _ in slots]
-        joiner._keep(decision, seats, rewards)
+        tickets = fields["tickets"][at] if fields.get("tickets") else [[]] * len(arms)
+        stubs = [
+            None if ticket is None else policy._stub(arm, is_live, ticket)
+            for arm, is_live, ticket, _ in zip(decision.arms, live, tickets, rewards, strict=True)
+        ]
+        joiner._keep(decision, stubs, rewards)
     return joiner

@@ -1,4 +1,4 @@
-"""A policy as plain values and one array, and back."""
+"""A policy as plain values and arrays, and back."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,34 +6,54 @@ from typing import Any
 import numpy as np
 
 from fastbandit.aliases import Floats
+from fastbandit.neural.mlp import MLPBandit
+from fastbandit.neural.neural_linear import NeuralLinear
 from fastbandit.policies.averaging import UCB1, EpsilonGreedy, Random, Softmax
 from fastbandit.policies.base import Policy
-from fastbandit.policies.linear import LinUCB
-from fastbandit.policies.thompson import Thompson
+from fastbandit.policies.hierarchical import Hierarchical
+from fastbandit.policies.linear import HybridLinUCB, LinGreedy, LinTS, LinUCB, LogisticUCB
+from fastbandit.policies.thompson import GaussianThompson, Thompson
 
 # A file can name these and nothing else.
 KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Random, EpsilonGreedy, UCB1, Softmax, Thompson, LinUCB)
+    kind.__name__: kind
+    for kind in (
+        *(Random, EpsilonGreedy, UCB1, Softmax, Thompson, GaussianThompson),
+        *(LinUCB, LinTS, LinGreedy, LogisticUCB, HybridLinUCB),
+        *(Hierarchical, MLPBandit, NeuralLinear),
+    )
 }
 
 
-def pack_policy(policy: Policy) -> tuple[dict[str, Any], Floats]:
+def pack_policy(policy: Policy) -> tuple[dict[str, Any], dict[str, Floats]]:
+    design, state = _pack_design(policy), policy._export()
+    arrays = {"records": state.pop("records"), "common": state.pop("common")[None]}
+    state["trained"] = state["trained"].tolist()
+    return {**design, "closed": policy._closed, **state}, arrays
+
+
+def unpack_policy(fields: dict[str, Any], arrays: dict[str, Floats], seed: int | None) -> Policy:
+    """The policy takes over the memory of the records."""
+    policy = _unpack_design(fields, arms=[] if fields["closed"] else None)
+    state = {**fields, "trained": np.array(fields["trained"]), "records": arrays["records"]}
+    state["common"] = arrays["common"][0] if "common" in arrays else np.zeros(1)
+    policy._import(state, True)
+    if seed is not None:
+        policy._reseed(seed)
+    return policy
+
+
+def _pack_design(policy: Policy) -> dict[str, Any]:
     name = type(policy).__name__
     if KINDS.get(name) is not type(policy):
         raise TypeError(f"only fastbandit's own policies can be saved, got a subclass, {name}")
-    state = policy._export()
-    records, state["trained"] = state.pop("records"), state["trained"].tolist()
     settings = {key: _pack_setting(value) for key, value in policy._settings.items()}
-    return {"class": name, "settings": settings, "closed": policy._closed, **state}, records
+    return {"class": name, "settings": settings}
 
 
-def unpack_policy(fields: dict[str, Any], records: Floats, seed: int | None) -> Policy:
-    """The policy takes over the memory of `records`."""
+def _unpack_design(fields: dict[str, Any], **options: Any) -> Policy:
     settings = {key: _unpack_setting(value) for key, value in fields["settings"].items()}
-    policy: Policy = KINDS[fields["class"]](**settings, arms=[] if fields["closed"] else None)
-    policy._import({**fields, "trained": np.array(fields["trained"]), "records": records}, True)
-    if seed is not None:
-        policy._reseed(seed)
+    policy: Policy = KINDS[fields["class"]](**settings, **options)
     return policy
 
 
@@ -41,10 +61,16 @@ def _pack_setting(value: Any) -> Any:
     """JSON would turn int keys into text, so a dict becomes pairs. A numeric feature is null."""
     if isinstance(value, Mapping):
         return {"pairs": [[key, None if item is float else item] for key, item in value.items()]}
-    return value
+    if isinstance(value, list):
+        return list(map(_pack_setting, value))
+    return _pack_design(value) if isinstance(value, Policy) else value
 
 
 def _unpack_setting(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: float if item is None else item for key, item in value["pairs"]}
-    return value
+    if isinstance(value, list):
+        return list(map(_unpack_setting, value))
+    if not isinstance(value, dict):
+        return value
+    if "class" in value:
+        return _unpack_design(value)
+    return {key: float if item is None else item for key, item in value["pairs"]}

@@ -114,6 +114,8 @@ class Ledger:
             kind = self.joiner.reward(key, arm, value, now=at)
         elif kind == "add":
             self.joiner.policy.add_arms(*fields)
+        elif kind == "describe":
+            self.joiner.policy.add_arms(dict(zip(*fields, strict=True)))
         elif kind == "remove":
             arms, at = fields
             removed = dict.fromkeys(as_arms(arms, "arms"), as_time(at))

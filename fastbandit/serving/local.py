@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self, SupportsFloat
 
 from fastbandit.aliases import Arm
@@ -69,7 +69,7 @@ class Local:
         self._check_open()
         self._joiner.reward(decision_id, arm, value)
 
-    def add_arms(self, arms: Iterable[Arm]) -> None:
+    def add_arms(self, arms: Iterable[Arm] | Mapping[Any, Any]) -> None:
         self._check_open()
         self.policy.add_arms(arms)
 

@@ -9,7 +9,7 @@ import time
 import uuid
 import weakref
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self, SupportsFloat
 
 from fastbandit.aliases import Arm
@@ -100,9 +100,13 @@ class Worker:
         time_of_id(decision_id)
         self._put(["reward", decision_id, plain_arm(arm), self._policy._reward(value), time.time()])
 
-    def add_arms(self, arms: Iterable[Arm]) -> None:
+    def add_arms(self, arms: Iterable[Arm] | Mapping[Any, Any]) -> None:
         """Takes effect, in every worker, with a later snapshot."""
-        self._put(["add", as_arms(arms, "arms")])
+        if isinstance(arms, Mapping) and self._policy._arm_schema:
+            ids, features = self._policy._descriptions(arms)
+            self._put(["describe", ids, features.tolist()])
+        else:
+            self._put(["add", as_arms(arms, "arms")])
 
     def remove_arms(self, arms: Iterable[Arm]) -> None:
         """Takes effect, in every worker, with a later snapshot. Unknown arms are ignored."""

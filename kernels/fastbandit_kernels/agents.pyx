@@ -4,10 +4,11 @@ cimport cython
 from libc.math cimport INFINITY, exp
 
 from fastbandit_kernels.draws cimport next_below, next_unit, substream
+from fastbandit_kernels.records cimport RIVALS, promote
 
 
 cdef class Agent:
-    """Chooses uniformly. Subclasses replace the first seven methods as they need."""
+    """Chooses uniformly, until a subclass replaces the methods that aren't final."""
 
     def __init__(self, Estimator estimator not None):
         self.estimator = estimator
@@ -28,8 +29,26 @@ cdef class Agent:
             chances[place] = 1.0 / query.count
         return 0
 
-    cdef double bonus(self, double spread) noexcept nogil:
-        return 0
+    cdef bint favours(self, Query* query, int slot) noexcept nogil:
+        """Whether this slot has the candidates' top mean + bonus."""
+        cdef double top = -INFINITY, own = -INFINITY, score
+        cdef int i
+        self.estimator.contend(query, self.alpha)
+        for i in range(query.leader_count):
+            score = query.score[query.leaders[i]]
+            top, own = max(score, top), score if query.slots[query.leaders[i]] == slot else own
+        return own == top
+
+    cdef void observe(self, Query* query, int place) noexcept:
+        """A slate's slot went to this place, by the chances last given."""
+
+    cdef int conclude(self, Query* query, Stream stream) noexcept:
+        """The finished slate's route, or -1."""
+        return -1
+
+    cdef void retrace(self, Query* query, Stream stream) noexcept nogil:
+        """Makes the query ready for learning, after a `choose` that may have explored."""
+        self.estimator.read(query)
 
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
         """An optional shortcut for batches; see Estimator.foresee."""
@@ -49,20 +68,21 @@ cdef class Agent:
             return next_below(&stream, query.count)
         if foreseen != -1:
             return foreseen
-        if self.estimator.table.features:
+        if self.estimator.inputs:
             self.estimator.read(query)
         if logged >= 0 and self.rules_out(query, stream, logged):
             return ELSEWHERE
         if not query.weighed:
             self.weigh(query)
-            query.weighed = not self.estimator.table.features
+            query.weighed = not self.estimator.inputs
         return self.draw(query, stream)
 
     @cython.final
-    cdef int chances(self, Query* query, double* chances, bint lengthy) except -1:
-        """How often `choose` gives each place, once the estimator has read the context."""
+    cdef int chances(self, Query* query) except -1:
+        """Fills in how often `choose` gives each place, once the estimator has read the context."""
+        cdef double* chances = query.chances
         cdef int place
-        if lengthy:
+        if query.lengthy:
             with nogil:
                 self.weigh(query)
         else:
@@ -73,10 +93,25 @@ cdef class Agent:
         return 0
 
 
+cdef int draw_from(const double* chances, int count, Stream stream) noexcept:
+    """Never a place of chance 0, however the sum rounds."""
+    cdef double left = next_unit(&stream)
+    cdef int place, last = 0
+    for place in range(count):
+        if chances[place] > 0:
+            last, left = place, left - chances[place]
+            if left < 0:
+                break
+    return last
+
+
+cdef class Uniform(Agent):
+    cdef bint favours(self, Query* query, int slot) noexcept nogil:
+        return True
+
+
 cdef class Optimist(Agent):
     """Takes the top mean + alpha·spread: UCB, or greedy at alpha 0."""
-
-    cdef double alpha
 
     def __init__(self, Estimator estimator not None, double alpha):
         self.estimator, self.alpha = estimator, alpha
@@ -117,9 +152,6 @@ cdef class Optimist(Agent):
         for i in range(query.leader_count):
             chances[query.leaders[i]] = 1.0 / query.leader_count
         return 0
-
-    cdef double bonus(self, double spread) noexcept nogil:
-        return self.alpha * spread if self.alpha else 0
 
     cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil:
         return self.estimator.sift(query, self.alpha, rows, logged)
@@ -163,30 +195,36 @@ cdef class Boltzmann(Agent):
         return 0
 
 
+def softmax(Estimator estimator not None, double temperature):
+    return Boltzmann(estimator, temperature) if temperature else Optimist(estimator, 0)
+
+
 cdef class Sampler(Agent):
     """Thompson sampling. Each candidate has its own substream, so any one can be drawn alone."""
 
+    def __init__(self, Estimator estimator not None):
+        self.estimator, self.alpha = estimator, 1
+
     cdef int draw(self, Query* query, Stream stream) noexcept nogil:
+        cdef int _, place = query.rivals[0], best = place  # a high floor early spares work
         cdef double value, top = -INFINITY
-        cdef int place, best = 0
-        for place in range(query.count):
-            value = self.estimator.sample(query, place, substream(stream, place))
-            if value > top:
+        for _ in range(query.count):
+            value = self.estimator.sample(query, place, substream(stream, place), top)
+            if value > top or (value == top and place < best):
                 best, top = place, value
+            place = place + 1 if place + 1 < query.count else 0
+        promote(query, best)
         return best
 
     cdef bint rules_out(self, Query* query, Stream stream, int logged) noexcept nogil:
-        cdef double own = self.estimator.sample(query, logged, substream(stream, logged))
-        cdef int _, place = query.rivals[0]
-        for _ in range(query.count):
-            if self.estimator.sample(query, place, substream(stream, place)) > own:
-                query.rivals[0] = place
+        """Tries the recent winners; if none beats it, the logged arm may well have won."""
+        cdef double own = self.estimator.sample(query, logged, substream(stream, logged), -INFINITY)
+        cdef int i, place
+        for i in range(RIVALS):
+            place = query.rivals[i]
+            if self.estimator.sample(query, place, substream(stream, place), own) > own:
                 return True
-            place = place + 1 if place + 1 < query.count else 0
         return False
 
     cdef int draw_chances(self, Query* query, double* chances) except -1:
         return self.estimator.sample_chances(query, chances)
-
-    cdef double bonus(self, double spread) noexcept nogil:
-        return spread

@@ -12,3 +12,6 @@ cdef object choose_rows(
 cdef int learn_rows(
     Roster roster, Workspace work, list arms, which, rewards, contexts, weights, bint lengthy
 ) except -1
+cdef int learn_in_order(
+    Roster roster, Workspace work, list arms, which, rewards, contexts, weights, bint lengthy
+) except -1

@@ -37,7 +37,7 @@ cdef object choose_rows(
         entry[2 * i], entry[2 * i + 1] = <size_t>pool.slots, pool.count
         work.offer(pool.slots, pool.count)
     cdef Choices choices = Choices(
-        rows=rows, contexts=doubles(contexts, rows * agent.estimator.table.features),
+        rows=rows, contexts=doubles(contexts, rows * agent.estimator.inputs),
         which=ints(which, rows), pools=entry, key=key, first=first, places=ints(places, rows),
     )
     if lengthy:
@@ -49,7 +49,7 @@ cdef object choose_rows(
 
 
 cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nogil:
-    cdef Py_ssize_t features = agent.estimator.table.features, start = 0, stop, row
+    cdef Py_ssize_t features = agent.estimator.inputs, start = 0, stop, row
     cdef int pool = -1
     cdef double spent = 0
     while start < job.rows:
@@ -71,6 +71,14 @@ cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nog
             spend(&spent, query.count * agent.estimator.cost)
         start = stop
     return 0
+
+
+cdef Batch as_batch(Estimator estimator, rewards, contexts, weights) except *:
+    cdef Py_ssize_t rows = len(rewards)
+    cdef Batch batch = Batch(doubles(contexts, rows * estimator.inputs), doubles(rewards, rows), NULL)
+    if weights is not None:
+        batch.weights = doubles(weights, rows)
+    return batch
 
 
 cdef struct Lessons:
@@ -95,11 +103,8 @@ cdef int learn_rows(
     cdef list targets = list(sources)
     order, ends = group_rows(which, len(arms))
     cdef Lessons job
-    job.batch.contexts = doubles(contexts, rows * estimator.table.features)
-    job.batch.rewards = doubles(rewards, rows)
-    job.batch.weights = NULL if weights is None else doubles(weights, rows)
+    job.batch = as_batch(estimator, rewards, contexts, weights)
     job.arm_count, job.order, job.ends = len(arms), ints(order, rows), ints(ends, len(arms))
-    cdef double added = rows if weights is None else weights.sum()
 
     estimator.reserve(len(moving))
     for code in moving:
@@ -118,7 +123,7 @@ cdef int learn_rows(
         raise
     for code in moving:
         roster.seat(arms[code], targets[code])
-    estimator.total_weight += added
+    estimator.pool(&job.batch, rows)
     return 0
 
 
@@ -149,10 +154,64 @@ cdef int learn_all(Estimator estimator, Query* query, const Lessons* job) except
     cdef int arm
     for arm in range(job.arm_count):
         if job.targets[arm] != job.sources[arm]:
-            estimator.copy_record(job.targets[arm], &estimator.table, job.sources[arm])
+            estimator.copy_record(job.targets[arm], job.sources[arm])
         while start < job.ends[arm]:
             count = min(piece, job.ends[arm] - start)
             estimator.learn_rows(query, job.targets[arm], &job.batch, job.order + start, count)
             start += count
             spend(&spent, count * estimator.cost)
+    return 0
+
+
+cdef struct Sequence:
+    Batch batch
+    Py_ssize_t rows
+    const int* which  # (rows,) each row's arm
+    const int* slots  # (arms,)
+    int* is_new  # (arms,) until its first row
+    int* known  # the slots of the arms known so far, with room for the new ones
+    int known_count
+
+
+cdef int learn_in_order(
+    Roster roster, Workspace work, list arms, which, rewards, contexts, weights, bint lengthy
+) except -1:
+    """For an entangled estimator. It works in place, so a lengthy call must be given a draft."""
+    cdef Estimator estimator = roster.estimator
+    estimator.reserve(sum([roster.slot(arm) < estimator.shared for arm in arms]))
+    is_new = np.array([arm not in roster.seats for arm in arms], np.int32)
+    old = list(roster.seats) if estimator.routes else []
+    slots = np.array([roster.own_slot(arm) for arm in arms], np.int32)
+    known = np.array([roster.slot(arm) for arm in old] + [0] * len(arms), np.int32)
+    cdef Sequence job = Sequence(
+        batch=as_batch(estimator, rewards, contexts, weights), rows=len(which),
+        which=ints(which, len(which)), slots=ints(slots, len(arms)),
+        is_new=ints(is_new, len(arms)), known=ints(known, len(known)), known_count=len(old),
+    )
+    work.offer(job.known, len(known))
+    if lengthy:
+        with nogil:
+            teach_all(estimator, &work.query, &job, True)
+    else:
+        teach_all(estimator, &work.query, &job, False)
+    return estimator.settle()
+
+
+cdef int teach_all(Estimator estimator, Query* query, Sequence* job, bint watchful) except -1 nogil:
+    cdef double spent = 0, weight
+    cdef Py_ssize_t row
+    cdef int arm
+    for row in range(job.rows):
+        arm, weight = job.which[row], job.batch.weights[row] if job.batch.weights else 1
+        if estimator.routes:
+            if job.is_new[arm]:
+                job.known[job.known_count], job.is_new[arm] = job.slots[arm], False
+                job.known_count += 1
+            set_candidates(query, job.known, job.known_count)
+        if weight:
+            query.context = job.batch.contexts + row * estimator.inputs
+            estimator.read(query)
+            estimator.teach(query, job.slots[arm], job.batch.rewards[row], weight)
+        if watchful:
+            spend(&spent, 10 * estimator.cost * max(job.known_count, 1))
     return 0

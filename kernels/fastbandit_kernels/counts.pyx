@@ -3,28 +3,18 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, exp, log, sqrt
-from libc.stdint cimport uint32_t, uint64_t
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.draws cimport Stream, next_bits, next_unit
+from fastbandit_kernels.draws cimport Stream
 from fastbandit_kernels.estimator cimport Estimator
 from fastbandit_kernels.records cimport Query, head_of
+from fastbandit_kernels.variates cimport (
+    bitgen_t, random_standard_exponential, random_standard_gamma, source_of
+)
 
 import numpy as np
 
 cnp.import_array()
-
-# Declared here because cimporting numpy.random would also import it, at 10 ms and 5 MB.
-cdef extern from "numpy/random/distributions.h" nogil:
-    ctypedef struct bitgen_t:
-        void* state
-        uint64_t (*next_uint64)(void*) noexcept
-        uint32_t (*next_uint32)(void*) noexcept
-        double (*next_double)(void*) noexcept
-        uint64_t (*next_raw)(void*) noexcept
-    double random_standard_exponential(bitgen_t*)
-    double random_standard_gamma(bitgen_t*, double)
-
 
 cdef double SMALLEST_SHAPE = 1e-12
 
@@ -40,8 +30,9 @@ cdef struct Tally:
 cdef class Averages(Estimator):
     """Each arm's mean reward, 0 while untried. Its spread is UCB1's, sqrt(2 ln N / n)."""
 
-    def __cinit__(self):
+    def __init__(self, half_life=None):
         self.shape(4, 0, 1)
+        self.fade_by(half_life)
         (<Tally*>self.table.heads)[0] = Tally(0, 0, 0, INFINITY)
 
     cdef void estimate(self, Query* query) noexcept nogil:
@@ -60,10 +51,23 @@ cdef class Averages(Estimator):
         tally.mean = tally.reward / tally.weight
         tally.inverse_root = 1 / sqrt(tally.weight)
 
-    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
+    cdef void correct(
+        self, Query* query, int slot, double old, double new, double weight
+    ) noexcept nogil:
         cdef Tally* tally = <Tally*>self.table.heads + slot
-        tally.reward += change
+        tally.reward += weight * (new - old)
         tally.mean = tally.reward / tally.weight
+
+    cdef void fade(self, double factor) noexcept nogil:
+        cdef Tally* tally
+        cdef int slot
+        Estimator.fade(self, factor)
+        for slot in range(self.shared, self.used):
+            tally = <Tally*>self.table.heads + slot
+            if tally.weight > 1e-100:  # an arm that is never played keeps its mean
+                tally.weight *= factor
+                tally.reward *= factor
+                tally.inverse_root = 1 / sqrt(tally.weight)
 
     def merge_records(self, list records, base):
         gained = np.array(records)[..., :2] - base[:, :2]
@@ -75,15 +79,21 @@ cdef class Averages(Estimator):
 
 @cython.final
 cdef class Betas(Estimator):
-    """A Beta posterior for each arm. Slot i holds priors[i]; slot 0 is the default."""
+    """A Beta posterior for each arm. Slot i holds priors[i]; slot 0 is the default.
 
-    def __init__(self, priors):
-        self.shape(2, 0, len(priors))
+    With a half-life, a record's body holds the prior that it fades toward.
+    """
+
+    def __init__(self, priors, half_life=None):
+        self.shape(2, 0 if half_life is None else 2, len(priors))
+        self.fade_by(half_life)
         self.lowest_reward, self.highest_reward = 0, 1
         self.cost = 200
         cdef Py_ssize_t slot
         for slot, (a, b) in enumerate(priors):
             self.table.heads[2 * slot], self.table.heads[2 * slot + 1] = a, b
+            if self.half_life:
+                self.table.bodies[slot][0], self.table.bodies[slot][1] = a, b
 
     cdef void estimate(self, Query* query) noexcept nogil:
         cdef const double* beta
@@ -95,10 +105,10 @@ cdef class Betas(Estimator):
             query.mean[place] = beta[0] / total
             query.spread[place] = sqrt(beta[0] * beta[1] / (total + 1)) / total
 
-    cdef double sample(self, const Query* query, int place, Stream stream) noexcept nogil:
+    cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
         """The draw's odds, which don't round into ties near 1."""
         cdef const double* beta = head_of(&self.table, query.slots[place])
-        cdef bitgen_t source = bitgen_t(&stream, draw_64, draw_32, draw_unit, draw_64)
+        cdef bitgen_t source = source_of(&stream)
         cdef double shift = 0, successes = gamma(&source, beta[0], &shift)
         shift = -shift
         cdef double failures = gamma(&source, beta[1], &shift)
@@ -111,7 +121,7 @@ cdef class Betas(Estimator):
         return log_odds if log_odds < -230 else exp(log_odds)
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
-        from fastbandit_kernels.beta_race import win_chances
+        from fastbandit_kernels.race import beta_chances
 
         cdef const double* beta
         cdef int place
@@ -120,7 +130,7 @@ cdef class Betas(Estimator):
         for place in range(query.count):
             beta = head_of(&self.table, query.slots[place])
             shape[2 * place], shape[2 * place + 1] = beta[0], beta[1]
-        wins = win_chances(shapes)
+        wins = beta_chances(shapes)
         cdef const double* win = doubles(wins, query.count)
         for place in range(query.count):
             chances[place] = win[place]
@@ -131,10 +141,23 @@ cdef class Betas(Estimator):
         beta[0] += weight * reward
         beta[1] += weight * (1 - reward)
 
-    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
+    cdef void correct(
+        self, Query* query, int slot, double old, double new, double weight
+    ) noexcept nogil:
         cdef double* beta = head_of(&self.table, slot)
+        cdef double change = weight * (new - old)
         beta[0] = max(beta[0] + change, SMALLEST_SHAPE)  # rounding may have lost a tiny prior
         beta[1] = max(beta[1] - change, SMALLEST_SHAPE)
+
+    cdef void fade(self, double factor) noexcept nogil:
+        cdef double* beta
+        cdef const double* prior
+        cdef int slot, i
+        Estimator.fade(self, factor)
+        for slot in range(self.shared, self.used):
+            beta, prior = head_of(&self.table, slot), self.table.bodies[slot]
+            for i in range(2):
+                beta[i] = max(prior[i] + factor * (beta[i] - prior[i]), SMALLEST_SHAPE)
 
     def merge_records(self, list records, base):
         gained = np.array(records) - base
@@ -142,10 +165,13 @@ cdef class Betas(Estimator):
             return None
         return np.maximum(base + gained.sum(0), SMALLEST_SHAPE)
 
-    def adopt(self, records, bint keep):
+    def put(self, slots, records):
         if not (np.isfinite(records) & (records >= SMALLEST_SHAPE)).all():
             raise ValueError("a Beta posterior must have positive shapes")
-        return Estimator.adopt(self, records, keep)
+        Estimator.put(self, slots, records)
+
+    def adopt(self, records, bint keep):
+        return Estimator.adopt(self, records, False)  # so through `put`
 
 
 cdef inline double gamma(bitgen_t* source, double shape, double* log_factor) noexcept nogil:
@@ -154,15 +180,3 @@ cdef inline double gamma(bitgen_t* source, double shape, double* log_factor) noe
         return random_standard_gamma(source, shape)
     log_factor[0] -= random_standard_exponential(source) / shape
     return random_standard_gamma(source, shape + 1)
-
-
-cdef uint64_t draw_64(void* stream) noexcept nogil:
-    return next_bits(<Stream*>stream)
-
-
-cdef uint32_t draw_32(void* stream) noexcept nogil:
-    return next_bits(<Stream*>stream) >> 32
-
-
-cdef double draw_unit(void* stream) noexcept nogil:
-    return next_unit(<Stream*>stream)

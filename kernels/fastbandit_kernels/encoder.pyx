@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
+from fastbandit_kernels.arrays cimport doubles
 from fastbandit_kernels.checks cimport as_number, as_numbers, check_category, is_usable
 
 cnp.import_array()
@@ -15,6 +16,9 @@ cdef class Encoder:
         """fields maps each name to its first column and its levels' offsets, or None."""
         self.width = width
         self.fields = tuple([(name, start, levels) for name, (start, levels) in fields.items()])
+
+    def fill(self, x, row):
+        self.write(x, doubles(row, self.width))
 
     cdef bint is_named(self, object x) except -1:
         if not self.fields or type(x) is cnp.ndarray or type(x) is list:

@@ -20,5 +20,7 @@ cdef class Entry:
 
     cdef Workspace borrow(self, object x, bint with_context)
     cdef bint is_lengthy(self, tuple arms, double rows) noexcept
+    cdef bint is_lengthy_batch(self, double rows) noexcept
+    cdef dict snapshot(self)
     cdef uint64_t random_key(self) noexcept
     cdef int check_reward(self, double reward) except -1

@@ -8,7 +8,7 @@ gate; and only then looks at state. So bad input changes nothing.
 cimport numpy as cnp
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.batches cimport choose_rows, learn_rows
+from fastbandit_kernels.batches cimport choose_rows, learn_in_order, learn_rows
 from fastbandit_kernels.checks cimport as_number
 from fastbandit_kernels.codes cimport as_arm, as_arms
 from fastbandit_kernels.draws cimport substream
@@ -41,6 +41,7 @@ cdef class Entry:
 
     def _seed(self, uint64_t key, bint seeded, uint64_t decisions=0):
         self.key, self.seeded, self.decisions = key, seeded, decisions
+        self.estimator.reseed(key)
 
     def select(self, x=None, candidates=None):
         """Chooses one of the candidates, or of all known arms, for the context x."""
@@ -75,14 +76,19 @@ cdef class Entry:
             raise ValueError(f"weight must be at least 0, got {times}")
         cdef Workspace work = self.borrow(x, True)
         self.check_reward(value)
+        self.estimator.ready()
+        cdef Pool everyone
         cdef int slot
         self.gate.enter(True, False)
         try:
             slot = self.roster.own_slot(arm)
             if times:
+                if self.estimator.routes:
+                    everyone = self.roster.pool(None)
+                    work.offer(everyone.slots, everyone.count)
                 self.estimator.read(&work.query)
-                self.estimator.learn(&work.query, slot, value, times)
-                self.estimator.total_weight += times
+                self.estimator.teach(&work.query, slot, value, times)
+                self.estimator.settle()
         finally:
             self.gate.leave(True)
         self.spare = work
@@ -99,11 +105,12 @@ cdef class Entry:
         try:
             pool = self.roster.pool(arms)
             query = work.offer(pool.slots, pool.count)
+            query.lengthy = lengthy
             self.estimator.read(query)
-            self.agent.chances(query, work.chances, lengthy)
+            self.agent.chances(query)
         finally:
             self.gate.leave(False)
-        result = {pool.arms[place]: work.chances[place] for place in range(pool.count)}
+        result = {pool.arms[place]: query.chances[place] for place in range(pool.count)}
         self.spare = work
         return result
 
@@ -121,14 +128,14 @@ cdef class Entry:
             self.estimator.read(query)
             if lengthy:
                 with nogil:
-                    self.estimator.estimate(query)
+                    self.estimator.assess(query, self.agent.alpha)
             else:
-                self.estimator.estimate(query)
+                self.estimator.assess(query, self.agent.alpha)
         finally:
             self.gate.leave(False)
         make = tuple.__new__
         result = {
-            pool.arms[place]: make(pair, (query.mean[place], self.agent.bonus(query.spread[place])))
+            pool.arms[place]: make(pair, (query.mean[place], query.spread[place]))
             for place in range(pool.count)
         }
         self.spare = work
@@ -143,14 +150,28 @@ cdef class Entry:
         finally:
             self.gate.leave(False)
 
-    def add_arms(self, arms):
-        """Makes these arms known. Those known already keep what they have learnt."""
-        cdef tuple added = as_arms(arms, "arms")
+    def _add(self, tuple arms not None):
         self.gate.enter(True, False)
         try:
-            for arm in added:
+            for arm in arms:
                 if arm not in self.roster.seats:
                     self.roster.seat(arm, self.roster.priors.get(arm, 0))
+        finally:
+            self.gate.leave(True)
+
+    def _describe(self, tuple arms not None, features, bint gaps_only=False):
+        """Adds each arm with its row of features. `gaps_only` passes over arms that have some,
+        and over strangers to a closed set."""
+        self.gate.enter(True, False)
+        try:
+            self.estimator.reserve(sum([not self.roster.is_trained(arm) for arm in arms]))
+            for arm, row in zip(arms, features, strict=True):
+                if arm not in self.roster.seats:
+                    if gaps_only and self.roster.closed:
+                        continue
+                    self.roster.seat(arm, self.roster.priors.get(arm, 0))
+                if not (gaps_only and self.estimator.is_described(self.roster.slot(arm))):
+                    self.estimator.describe(self.roster.own_slot(arm), row)
         finally:
             self.gate.leave(True)
 
@@ -191,7 +212,6 @@ cdef class Entry:
     def _update_rows(self, list arms, which, rewards, contexts, weights):
         """Row i teaches arms[which[i]]."""
         cdef Workspace work = self.borrow(None, False)
-        cdef bint lengthy = len(which) * self.estimator.cost > LENGTHY
         cdef const double* reward = doubles(rewards, len(which))
         cdef Py_ssize_t row
         for row in range(len(which)):
@@ -200,40 +220,69 @@ cdef class Entry:
                     self.check_reward(reward[row])
                 except ValueError as error:
                     raise ValueError(f"{error} in row {row}") from None
+        self.estimator.ready()
+        cdef bint lengthy = self.is_lengthy_batch(len(which))
+        cdef Entry draft = self._blank() if lengthy and self.estimator.entangled else self
         self.gate.enter(True, lengthy)
         try:
-            learn_rows(self.roster, work, arms, which, rewards, contexts, weights, lengthy)
+            if not self.estimator.entangled:
+                learn_rows(self.roster, work, arms, which, rewards, contexts, weights, lengthy)
+            elif draft is self:
+                learn_in_order(self.roster, work, arms, which, rewards, contexts, weights, False)
+            else:
+                draft._import(self.snapshot(), True)
+                learn_in_order(draft.roster, work, arms, which, rewards, contexts, weights, True)
+                self.roster.follow(draft.roster)
+                self.agent, self.estimator = draft.agent, draft.estimator
         finally:
             self.gate.leave(True)
         self.spare = work
 
+    cdef bint is_lengthy_batch(self, double rows) noexcept:
+        cdef Estimator estimator = self.estimator
+        cdef double work = rows * estimator.cost
+        if estimator.routes:
+            work *= 1 + len(self.roster.seats)
+        if estimator.entangled:  # being lengthy then costs a copy of the whole model
+            work -= estimator.used * estimator.record_size
+        return work > LENGTHY or estimator.may_fail(rows)
+
     def _export(self):
         """Everything learnt, at one instant, in plain values and arrays."""
-        cdef Seat seat
         self.gate.enter(False, True)
         try:
-            slots = np.array([seat.slot for seat in self.roster.seats.values()], np.int32)
-            trained = slots >= self.estimator.shared
-            return {
-                "arms": list(self.roster.seats),
-                "trained": trained,
-                "records": self.estimator.export(slots[trained]),
-                "total_weight": self.estimator.total_weight,
-                "key": self.key if self.seeded else None,
-                "decisions": self.decisions,
-            }
+            return self.snapshot()
         finally:
             self.gate.leave(False)
 
+    cdef dict snapshot(self):
+        cdef Seat seat
+        slots = np.array([seat.slot for seat in self.roster.seats.values()], np.int32)
+        trained = slots >= self.estimator.shared
+        return {
+            "arms": list(self.roster.seats),
+            "trained": trained,
+            "records": self.estimator.export(slots[trained]),
+            "common": self.estimator.export_common(),
+            "total_weight": self.estimator.total_weight,
+            "key": self.key if self.seeded else None,
+            "decisions": self.decisions,
+        }
+
     def _import(self, dict state, bint keep):
         """Fills a policy that has just been started from what `_export` gave. See `adopt`."""
-        self.add_arms(state["arms"])
+        self._add(as_arms(state["arms"], "arms"))
         slots = self.estimator.adopt(state["records"], keep)
         for slot, index in zip(slots, np.flatnonzero(state["trained"]).tolist(), strict=True):
             self.roster.seat(state["arms"][index], slot)
         self.estimator.total_weight = state["total_weight"]
         if state["key"] is not None:
             self._seed(state["key"], True, state["decisions"])
+        self.estimator.adopt_common(state["common"])
+
+    @property
+    def _estimator(self):
+        return self.estimator
 
     def _seat(self, arm):
         """What stands for a known arm until it is removed; one added again gets another."""
@@ -246,8 +295,8 @@ cdef class Entry:
         if work is None:
             work = Workspace(self.estimator)
         if with_context and self.encoder is not None:
-            self.encoder.write(x, work.context)
-        work.query.context = work.context
+            self.encoder.write(x, work.query.own_context)
+        work.query.context = work.query.own_context
         return work
 
     cdef bint is_lengthy(self, tuple arms, double rows) noexcept:

@@ -1,14 +1,18 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-MAX_MODEL_BYTES: int
-
-def aligned_empty(rows: int, columns: int) -> NDArray[np.float64]: ...
+from fastbandit_kernels.store import Store
 
 @disjoint_base
-class Estimator:
-    def export(self, slots: NDArray[np.int32]) -> NDArray[np.float64]: ...
+class Estimator(Store):
+    total_weight: float
+    ticket_size: int
     def merge_records(
         self, records: list[NDArray[np.float64]], base: NDArray[np.float64]
     ) -> NDArray[np.float64] | None: ...
+    def merge_common(
+        self, states: list[dict[str, Any]], base: dict[str, Any], records: NDArray[np.float64]
+    ) -> NDArray[np.float64]: ...

@@ -1,133 +1,73 @@
-"""What a policy believes about its arms: a table of records, and the ways to read and teach it.
+"""What a policy believes about its arms, and the ways to read and teach it.
 
 Methods that take a Query run without the GIL. Those that read may run in many threads at once.
 """
 
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from libc.math cimport INFINITY, NAN
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, NAN, exp2, floor, fmod
 
-from fastbandit_kernels.arrays cimport aligned, doubles, ints
-from fastbandit_kernels.records cimport head_of, set_candidates
+from fastbandit_kernels.arrays cimport aligned, longs
+from fastbandit_kernels.records cimport set_candidates
 
 import numpy as np
 
 cnp.import_array()
 
-MAX_MODEL_BYTES = 16 << 30
 
-
-def aligned_empty(Py_ssize_t rows, Py_ssize_t columns):
-    """An array of doubles that starts on a cache line."""
-    memory = np.empty(rows * columns + 8)
-    cdef Py_ssize_t skip = aligned(memory) - doubles(memory, len(memory))
-    return memory[skip:skip + rows * columns].reshape(rows, columns)
-
-
-cdef class Estimator:
+cdef class Estimator(Store):
     def __cinit__(self):
-        self.freed, self.storage = [], []
         self.lowest_reward, self.highest_reward = -INFINITY, INFINITY
-        self.cost = 8
+        self.cost, self.parts = 8, []
 
-    def __dealloc__(self):
-        PyMem_Free(self.table.bodies)
-
-    cdef int shape(self, Py_ssize_t head_size, Py_ssize_t body_size, int priors) except -1:
-        """Sets the size of a record and makes the priors' slots, for the subclass to fill."""
-        self.table.head_size, self.table.body_size = head_size, body_size
-        self.reserve(priors)
-        self.shared = self.used = priors
+    cdef int fade_by(self, object half_life) except -1:
+        if half_life is not None:
+            self.half_life, self.period = half_life, max(floor(half_life / 16), 1)
+            self.entangled, self.ticket_size = True, max(self.ticket_size, 1)
         return 0
 
-    cdef int reserve(self, Py_ssize_t count) except -1:
-        """Makes sure that this many claims will succeed."""
-        cdef Py_ssize_t wanted = self.used + count - len(self.freed), most
-        if wanted > self.capacity:
-            most = self.most_slots(wanted)
-            count = min(max(wanted, 2 * self.capacity), most) - self.capacity
-            # One large chunk gets huge pages, and costs nothing until it is written.
-            self.extend(aligned_empty(count, self.table.body_size), 0)
+    cdef int discard(self, int slot) except -1:
+        """The slot's arm is being removed."""
+        if self.half_life:  # so that it fades no more
+            self.copy_record(slot, 0)
         return 0
 
-    cdef Py_ssize_t most_slots(self, Py_ssize_t wanted) except -1:
-        most = MAX_MODEL_BYTES // (8 * (self.table.head_size + self.table.body_size))
-        if wanted > most:
-            raise ValueError(
-                f"a model may take {MAX_MODEL_BYTES >> 30} GiB, which holds {most - 1:,} trained "
-                "arms of this size: remove old arms or use fewer features"
-            )
-        return most
-
-    cdef int extend(self, object chunk, Py_ssize_t skip) except -1:
-        """Adds a slot for each row of chunk. Its body starts `skip` numbers into the row."""
-        cdef Py_ssize_t capacity = self.capacity + len(chunk), step = chunk.shape[1], row
-        cdef double* start = doubles(chunk, len(chunk) * step)
-        heads = aligned_empty(capacity, self.table.head_size)
-        cdef double* moved = doubles(heads, heads.size)
-        cdef void* bodies = PyMem_Realloc(self.table.bodies, capacity * sizeof(double*))
-        if bodies == NULL:
-            raise MemoryError
-        self.table.bodies = <double**>bodies
-        self.storage.append(chunk)
-        for row in range(len(chunk)):
-            self.table.bodies[self.capacity + row] = start + row * step + skip
-        if self.used:
-            memcpy(moved, self.table.heads, self.used * self.table.head_size * sizeof(double))
-        self.heads, self.table.heads, self.capacity = heads, moved, capacity
+    cdef int reseed(self, Stream key) except -1:
+        """For a model with a random start: draws it again, if nothing has been learnt."""
         return 0
 
-    cdef int claim(self) except -1:
-        """A slot of undefined content. Give it back through `freed`."""
-        if self.freed:
-            return self.freed.pop()
-        self.reserve(1)
-        self.used += 1
-        return self.used - 1
+    cdef int describe(self, int slot, object features) except -1:
+        """For a model that knows arms by their features."""
+        return 0
 
-    cdef void copy_record(self, int slot, const Table* source, int source_slot) noexcept nogil:
-        memcpy(head_of(&self.table, slot), head_of(source, source_slot), 8 * source.head_size)
-        memcpy(self.table.bodies[slot], source.bodies[source_slot], 8 * source.body_size)
+    cdef bint is_described(self, int slot) noexcept:
+        return False
 
-    def export(self, slots):
-        """The records in these slots, one a row. The layout is the same on every CPU."""
-        cdef Py_ssize_t head = self.table.head_size, body = self.table.body_size, row
-        cdef const int* slot = ints(slots, len(slots))
-        records = aligned_empty(len(slots), head + body)
-        cdef double* out = doubles(records, records.size)
-        cdef Py_ssize_t count = len(slots)
-        with nogil:
-            for row in range(count):
-                memcpy(out + row * (head + body), head_of(&self.table, slot[row]), 8 * head)
-                memcpy(out + row * (head + body) + head, self.table.bodies[slot[row]], 8 * body)
-        return records
-
-    def adopt(self, records, bint keep):
-        """Gives a new estimator exported records, with `keep` their memory. Returns the slots."""
-        cdef Py_ssize_t head = self.table.head_size, size = head + self.table.body_size, row
-        if records.shape != (len(records), size) or self.used != self.capacity:
-            raise ValueError(f"expected records of {size} numbers, got shape {records.shape}")
-        self.most_slots(self.used + len(records))
-        if not keep:
-            records, given = aligned_empty(len(records), size), records
-            records[...] = given
-        cdef const double* source = doubles(records, records.size)
-        self.extend(records, head)
-        for row in range(len(records)):
-            memcpy(head_of(&self.table, self.used + row), source + row * size, 8 * head)
-        self.used += len(records)
-        return range(self.used - len(records), self.used)
+    @property
+    def is_unmergeable(self):
+        return self.half_life or self.fallible
 
     def merge_records(self, list records, base):
         """base + Σ(each - base), row by row; or None if some row has not grown from base's."""
         raise TypeError(f"{type(self).__name__} models can't be merged")
+
+    def merge_common(self, list states, dict base, records):
+        """The same for what arms share, given each exported state and the merged records."""
+        return base["common"]
+
+    # Reading.
 
     cdef void read(self, Query* query) noexcept nogil:
         """Takes in query.context; it comes before anything else that depends on the context."""
 
     cdef void estimate(self, Query* query) noexcept nogil:
         """Fills mean and spread for every candidate."""
+
+    cdef void assess(self, Query* query, double alpha) noexcept nogil:
+        """Fills mean and spread with what users see: the expected reward, and the bonus."""
+        cdef int place
+        self.estimate(query)
+        for place in range(query.count):
+            query.spread[place] = alpha * query.spread[place] if alpha else 0
 
     cdef void contend(self, Query* query, double alpha) noexcept nogil:
         """Lists as leaders all that might have the top mean + alpha·spread, with that score."""
@@ -150,19 +90,21 @@ cdef class Estimator:
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil:
         """An optional shortcut: fills in clear winners for up to BLOCK rows from query.context."""
 
-    cdef double sample(self, const Query* query, int place, Stream stream) noexcept nogil:
-        """A draw from one candidate's posterior, on any rising scale."""
+    cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
+        """A draw from one candidate's posterior, on any rising scale.
+
+        For a draw that is below the floor, anything below the floor will do.
+        """
         return NAN
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         """How often each candidate's draw is the largest."""
         raise TypeError(f"{type(self).__name__} has no posterior to sample")
 
-    cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
-        """Learns one event. The weight is positive, and the caller keeps total_weight."""
+    # The arithmetic of learning, which a subclass supplies.
 
-    cdef void correct(self, Query* query, int slot, double change) noexcept nogil:
-        """Adds `change` to the reward of an event that was learnt with weight 1."""
+    cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
+        """Learns one event, of positive weight."""
 
     cdef void learn_rows(
         self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
@@ -171,35 +113,114 @@ cdef class Estimator:
         for i in range(count):
             row = rows[i]
             if batch.weights == NULL or batch.weights[row] > 0:
-                query.context = batch.contexts + row * self.table.features
+                query.context = batch.contexts + row * self.inputs
                 self.read(query)
                 self.learn(
                     query, slot, batch.rewards[row], batch.weights[row] if batch.weights else 1
                 )
+
+    cdef void correct(
+        self, Query* query, int slot, double old, double new, double weight
+    ) noexcept nogil:
+        """Changes the reward of an event that now has this weight."""
+
+    cdef void pool(self, const Batch* batch, Py_ssize_t count) noexcept nogil:
+        """Counts rewards that have been learnt, whatever their arms."""
+        cdef Py_ssize_t row
+        if batch.weights == NULL:
+            self.total_weight += count
+        else:
+            for row in range(count):
+                self.total_weight += batch.weights[row]
+
+    cdef void fade(self, double factor) noexcept nogil:
+        """Multiplies the weight of every event so far."""
+        self.total_weight *= factor
+
+    # What callers use. They end with `settle`, before anything is read again.
+
+    cdef int ready(self) except -1:
+        """Raises, before anything has changed, if learning is bound to fail."""
+        return 0
+
+    cdef bint may_fail(self, double rows) noexcept:
+        """Whether learning this many rows would run Python code, which Ctrl-C can stop."""
+        return False
+
+    cdef int teach(self, Query* query, int slot, double reward, double weight) except -1 nogil:
+        if self.half_life:
+            weight *= self.worth(self.common[<int>CLOCK] + 1)
+        cdef Batch event = Batch(NULL, &reward, &weight)
+        self.learn(query, slot, reward, weight)
+        self.pool(&event, 1)
+        if self.half_life:
+            self.common[<int>CLOCK] += 1
+            if fmod(self.common[<int>CLOCK], self.period) == 0:
+                self.fade(exp2(-self.period / self.half_life))
+        return 0
+
+    cdef int show(self, Query* query, int slot, double reward, double* ticket) except -1 nogil:
+        """Counts an impression whose reward may yet change."""
+        if self.ticket_size:
+            ticket[0] = self.common[<int>CLOCK] + 1
+        return self.teach(query, slot, reward, 1)
+
+    cdef void amend(
+        self, Query* query, int slot, double old, double new, double* ticket
+    ) noexcept nogil:
+        self.correct(query, slot, old, new, self.worth(ticket[0]) if self.half_life else 1)
+
+    cdef int close(
+        self, Query* query, int slot, double reward, const double* ticket
+    ) except -1 nogil:
+        """The impression's reward is now final. Only a deferred estimator needs to hear it."""
+        return 0
+
+    cdef int settle(self) except -1 nogil:
+        return 0
+
+    cdef double worth(self, double update) noexcept nogil:
+        """An update's weight as of the last fading. Later ones weigh above 1, to keep the ratios
+        exact."""
+        cdef double clock = self.common[<int>CLOCK]
+        return exp2((update - clock + fmod(clock, self.period)) / self.half_life)
 
 
 cdef class Workspace:
     """The memory behind one Query."""
 
     def __cinit__(self, Estimator estimator not None):
-        cdef Py_ssize_t padded = estimator.table.padded
-        self.for_context = np.zeros(7 * padded + 16)
+        cdef Py_ssize_t padded = estimator.table.padded, i
+        self.for_context = np.zeros(6 * padded + estimator.inputs + estimator.scratch + 16)
         self.query.x = aligned(self.for_context)
         self.query.work = self.query.x + padded
-        self.context = self.query.work + 4 * padded
-        self.query.nonzero_at = <int*>(self.context + padded)
+        self.query.nonzero_at = <int*>(self.query.work + 4 * padded)
+        self.query.scratch = self.query.work + 5 * padded
+        self.query.context = self.query.own_context = self.query.scratch + estimator.scratch
+        if not estimator.inputs:  # then nothing need be read
+            estimator.read(&self.query)
+        if estimator.parts:
+            self.parts = [Workspace(part) for part in estimator.parts]
+            self.for_parts = np.empty(len(self.parts), np.int64)
+            self.query.parts = <Query**>longs(self.for_parts, len(self.parts))
+            for i in range(len(self.parts)):
+                self.query.parts[i] = &(<Workspace>self.parts[i]).query
+            self.offer(NULL, len(self.parts))  # a router's candidates are among the parts
+            self.offer(NULL, 0)
 
     cdef Query* offer(self, const int* slots, int count) except NULL:
         """Makes room for these candidates, and sets them."""
         cdef Py_ssize_t room = 2 * <Py_ssize_t>count
         if count > self.room:
+            for part in self.parts or ():
+                (<Workspace>part).offer(NULL, room)
             self.for_candidates = np.empty(6 * room + 16)
-            self.room = room
             self.query.mean = aligned(self.for_candidates)
             self.query.spread = self.query.mean + room
             self.query.score = self.query.spread + room
-            self.chances = self.query.score + room
-            self.query.leaders = <int*>(self.chances + room)
+            self.query.chances = self.query.score + room
+            self.query.leaders = <int*>(self.query.chances + room)
             self.spare_ints = self.query.leaders + room
+            self.room = room
         set_candidates(&self.query, slots, count)
         return &self.query

@@ -12,6 +12,9 @@ cdef enum:
     REACH = 0  # an upper bound on the square root of the inverse's largest eigenvalue
     UPDATES = 1
     TIGHTEN_AT = 2  # the number of updates at which REACH is next worked out
+    WEIGHT = 3  # of the events learnt
+    SQUARES = 4  # the regression's least loss: squared errors, and the penalty on theta
+    OWN_FIELDS = 5  # three more from here on are a subclass's
     NARROW = 16  # up to this width, loops are unrolled for the exact width
     BLOCK = 64  # rows that the batch loops take at a time
     UNDECIDED = -1
@@ -25,7 +28,9 @@ cdef struct Loops:
     void (*foresee)(const Table*, Query*, double, int, int*) noexcept nogil
     int (*sift)(const Table*, Query*, double, int, const int*) noexcept nogil
     void (*learn)(const Table*, Query*, int, double, double) noexcept nogil
-    void (*correct)(const Table*, Query*, int, double) noexcept nogil
+    double (*mean)(const Table*, const Query*, int) noexcept nogil
+    double (*variance)(const Table*, const Query*, int) noexcept nogil
+    double (*solve)(const Table*, Query*, int) noexcept nogil
     bint (*absorb)(const Table*, int, const Batch*, const int*, Py_ssize_t) noexcept nogil
     void (*tighten)(const Table*, int) noexcept nogil
 

@@ -7,7 +7,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from fastbandit_kernels.loops cimport (
-    BLOCK, NARROW, REACH, UNDECIDED, UPDATES, Loops, entry_at, panel_start
+    BLOCK, NARROW, REACH, SQUARES, UNDECIDED, UPDATES, WEIGHT, Loops, entry_at, panel_start
 )
 from fastbandit_kernels.records cimport RIVALS, Batch, Query, Table, head_of, promote
 
@@ -178,9 +178,19 @@ cdef int sift_any(
     return unrolled(SIFT, table, query, alpha, rows, <int*>logged)
 
 
+cdef double mean_any(const Table* table, const Query* query, int slot) noexcept nogil:
+    return mean_of(8, table, query, slot) if table.padded == 8 else mean_of(0, table, query, slot)
+
+
+cdef double variance_any(const Table* table, const Query* query, int slot) noexcept nogil:
+    if table.padded == 8:
+        return narrow_variance(8, table.bodies[slot], query.x[0], query.x)
+    return project(table.padded, table.bodies[slot], query)
+
+
 cdef Loops loops = Loops(
     read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
-    foresee=foresee_any, sift=sift_any, learn=learn, correct=correct, absorb=absorb,
-    tighten=tighten,
+    foresee=foresee_any, sift=sift_any, learn=learn, mean=mean_any, variance=variance_any,
+    solve=solve, absorb=absorb, tighten=tighten,
 )
 LOOPS = PyCapsule_New(&loops, "loops", NULL)

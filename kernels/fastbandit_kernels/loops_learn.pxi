@@ -45,27 +45,27 @@ cdef void learn(
             for r in range(4):
                 gain[i + r] = k[r]
             row += 32
+    theta[padded + WEIGHT] += weight
+    theta[padded + SQUARES] += error * (error / total)
     error /= total
     for j in range(padded):
         theta[j] += gain[j] * error
 
 
-cdef void correct(const Table* table, Query* query, int slot, double change) noexcept nogil:
-    """b gains change·x and A stays, so theta gains change·U·D·Uᵀx."""
+cdef double solve(const Table* table, Query* query, int slot) noexcept nogil:
+    """Returns the variance, and leaves A⁻¹x = U·D·Uᵀx in the second quarter of the work space."""
     cdef int padded = table.padded, column, i, j
-    cdef double* theta = head_of(table, slot)
     cdef const double* d = table.bodies[slot]
     cdef double* v = query.work
     cdef double* gain = v + padded
-    project(padded, d, query)
-    for j in range(padded):
-        v[j] *= d[j]
-        gain[j] = 0
+    cdef double variance = project(padded, d, query)
+    for j in range(padded // LANES):
+        at(v)[j] *= at(d)[j]
+        at(gain)[j] = ZERO
     for column in range(0, padded, 8):
         for i in range(min(column + 8, table.width)):
             gain[i] += dot(8, 8, d + padded + entry_at(i, column), v + column)
-    for j in range(padded):
-        theta[j] += change * gain[j]
+    return variance
 
 
 cdef inline void subtract(
@@ -167,6 +167,7 @@ cdef bint absorb(
     cdef bint fresh = theta[padded + UPDATES] == 0  # U is the identity and theta zero
     cdef double* f = x if fresh else x + BLOCK * stride
     cdef double errors[BLOCK]
+    cdef double squares = 0, weight = 0
     while start < count:
         size = min(<Py_ssize_t>BLOCK, count - start)
         gather(table, batch, rows + start, size, count - start, x, errors)
@@ -176,7 +177,9 @@ cdef bint absorb(
                 errors[i] -= dot(0, padded, theta, x + i * stride)
         add_gram(table, f, size, gram)
         for i in range(size):
+            weight += batch.weights[rows[start + i]] if batch.weights else 1
             if errors[i] != 0:
+                squares += errors[i] * errors[i]
                 subtract(pull, -errors[i], f + i * stride, 0, width)
         start += size
 
@@ -204,7 +207,10 @@ cdef bint absorb(
     copy_factor(table, slot, u, True)
     for j in range(width):
         d[j] = 1 / pivots[j]
+        squares -= pull[j] * (pull[j] * d[j])
         pull[j] *= d[j]
+    theta[padded + WEIGHT] += weight
+    theta[padded + SQUARES] += max(squares, 0.0)
     for i in range(width):
         theta[i] += dot(0, padded, u + i * stride, pull)
     free(block)

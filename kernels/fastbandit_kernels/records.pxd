@@ -10,7 +10,7 @@ cdef struct Table:  # an estimator's state: one record a slot
     double** bodies  # (slots,) the bulky rest, each on a cache line; never moved
     Py_ssize_t head_size
     Py_ssize_t body_size
-    int features  # numbers in a user's context; 0 when contexts are ignored
+    int features  # numbers that a ridge model takes in
     int width  # features, and the intercept if there is one
     int padded  # width, rounded up to a multiple of 8
 
@@ -19,8 +19,15 @@ cdef struct Query:  # one decision, and its scratch space; each thread has its o
     const int* slots  # (count,) the candidates
     int count
     const double* context  # (features,) as the user gave it
+    double* own_context  # room for one that had to be converted or made
+    Query** parts  # one for each of the estimator's parts
+    double* scratch
+    int route  # the expert that chose, or -1
+    bint blending  # a slate is being drawn from a mixture of experts
+    bint lengthy  # it is worth releasing the GIL
 
     double* x  # (padded,) the intercept, the context, then zeros
+    double norm  # of x, where an estimator has use for it
     int nonzeros  # -1 when x is treated as dense
     int* nonzero_at  # (padded,)
     double* work  # (4 * padded,)
@@ -28,6 +35,7 @@ cdef struct Query:  # one decision, and its scratch space; each thread has its o
     double* mean  # (count,)
     double* spread  # (count,) the estimate's standard deviation
     double* score  # (count,)
+    double* chances  # (count,)
     int* leaders  # (count,) places in the candidate list, ascending
     int leader_count
     bint weighed  # the arrays above still hold: no context, same candidates, nothing learnt

@@ -7,6 +7,8 @@ from fastbandit_kernels.entry import Entry
 
 @final
 class Events:
+    offers: Any
+    reward_array: NDArray[np.float64]
     size: int
     nonzero: int
     ones: int
@@ -20,6 +22,8 @@ class Events:
         slates: NDArray[np.int64] | None,
     ) -> None: ...
     def cancel(self) -> None: ...
+    @property
+    def is_cancelled(self) -> bool: ...
 
 @final
 class Run:
@@ -31,4 +35,17 @@ class Run:
     sums: NDArray[np.float64]
     def __init__(self, policy: Entry, key: int, run: int, delay: int) -> None: ...
     def finish(self) -> None: ...
-    def feed(self, events: Events, contexts: NDArray[np.float64], watchful: bool) -> None: ...
+    def describe(self, arms: tuple[str | int, ...], features: NDArray[np.float64]) -> None: ...
+    def feed(
+        self,
+        events: Events,
+        contexts: NDArray[np.float64],
+        watchful: bool,
+        start: int = 0,
+        stop: int | None = None,
+    ) -> None: ...
+    def draws(
+        self, events: Events, start: int, stop: int, first_tie: bool
+    ) -> NDArray[np.float64]: ...
+    def slots(self, events: Events, codes: NDArray[np.int32]) -> NDArray[np.int32]: ...
+    def credit(self, events: Events, matched: NDArray[np.int64], stop: int) -> None: ...

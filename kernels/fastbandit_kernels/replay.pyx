@@ -11,9 +11,9 @@ from libc.string cimport memcpy
 
 from fastbandit_kernels.agents cimport ELSEWHERE, Agent
 from fastbandit_kernels.arrays cimport doubles, ints, longs
-from fastbandit_kernels.draws cimport Stream, next_unit, substream
+from fastbandit_kernels.draws cimport Stream, next_below, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
-from fastbandit_kernels.estimator cimport Workspace
+from fastbandit_kernels.estimator cimport Estimator, Workspace
 from fastbandit_kernels.interrupts cimport spend
 from fastbandit_kernels.records cimport Query, promote, set_candidates
 
@@ -31,7 +31,8 @@ cdef Py_ssize_t NEVER = 1LL << 62
 cdef class Events:
     """A stretch of a log, which any number of runs read at once."""
 
-    cdef object offers, keep_alive
+    cdef readonly object offers, reward_array
+    cdef object keep_alive
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t first
     cdef const cnp.int64_t* offsets
@@ -49,7 +50,7 @@ cdef class Events:
 
     def __init__(self, Py_ssize_t first, offers, rewards, survival, slates):
         self.first, self.size = first, len(rewards)
-        self.offers, self.keep_alive = offers, (rewards, survival, slates)
+        self.offers, self.reward_array, self.keep_alive = offers, rewards, (survival, slates)
         self.offsets = longs(offers.offsets, len(offers.offsets))
         self.members = ints(offers.members, len(offers.members))
         self.pool, self.place = ints(offers.pool, self.size), ints(offers.place, self.size)
@@ -79,30 +80,39 @@ cdef class Events:
         """Makes every run that is reading these events return soon."""
         self.cancelled = True
 
+    @property
+    def is_cancelled(self):
+        return self.cancelled
+
+    cdef inline int count(self, Py_ssize_t row) noexcept nogil:
+        return self.offsets[self.pool[row] + 1] - self.offsets[self.pool[row]]
+
     cdef inline Py_ssize_t group(self, Py_ssize_t row) noexcept nogil:
         return (self.slate[row] if self.slate else self.first + row) & (GROUPS - 1)
 
 
 @cython.final
 cdef class Backlog:
-    """Rewards on their way: rows of (event when due, slot, reward, context), oldest first."""
+    """Rewards on their way, oldest first: rows of event when due, slot, reward, context, ticket."""
 
     cdef object memory
     cdef double* rows
-    cdef Py_ssize_t width, room, start, stop
+    cdef Py_ssize_t inputs, width, room, start, stop
 
-    def __cinit__(self, Py_ssize_t features):
-        self.width = 3 + features
+    def __cinit__(self, Estimator estimator not None):
+        self.inputs, self.width = estimator.inputs, 3 + estimator.inputs + estimator.ticket_size
 
-    cdef int push(self, Py_ssize_t due, int slot, double reward, const double* x) except -1 nogil:
+    cdef int show(
+        self, Estimator estimator, Query* query, int slot, double reward, Py_ssize_t due
+    ) except -1 nogil:
         if self.stop == self.room:
             with gil:
                 self.make_room()
         cdef double* row = self.rows + self.stop * self.width
         row[0], row[1], row[2] = due, slot, reward
-        memcpy(row + 3, x, (self.width - 3) * sizeof(double))
-        self.stop += 1
-        return 0
+        memcpy(row + 3, query.context, self.inputs * sizeof(double))
+        self.stop += reward != 0 or estimator.deferred
+        return estimator.show(query, slot, 0, row + 3 + self.inputs)
 
     cdef int make_room(self) except -1:
         cdef Py_ssize_t count = self.stop - self.start
@@ -116,14 +126,17 @@ cdef class Backlog:
     cdef inline Py_ssize_t next_due(self) noexcept nogil:
         return <Py_ssize_t>self.rows[self.start * self.width] if self.start < self.stop else NEVER
 
-    cdef void deliver(self, Agent agent, Query* query, Py_ssize_t now) noexcept nogil:
-        cdef const double* row
+    cdef int deliver(self, Estimator estimator, Query* query, Py_ssize_t now) except -1 nogil:
+        cdef double* row
         while self.next_due() <= now:
             row = self.rows + self.start * self.width
             query.context, query.weighed = row + 3, False
-            agent.estimator.read(query)
-            agent.estimator.correct(query, <int>row[1], row[2])
+            estimator.read(query)
+            if row[2]:
+                estimator.amend(query, <int>row[1], 0, row[2], row + 3 + self.inputs)
+            estimator.close(query, <int>row[1], row[2], row + 3 + self.inputs)
             self.start += 1
+        return estimator.settle()
 
 
 @cython.final
@@ -144,51 +157,99 @@ cdef class Run:
     cdef readonly double total_reward
 
     def __init__(self, Entry policy not None, uint64_t key, uint64_t run, Py_ssize_t delay):
-        self.delay, self.backlog = delay, Backlog(policy.estimator.table.features)
+        self.delay, self.backlog = delay, Backlog(policy.estimator)
         self.policy, self.work = policy, Workspace(policy.estimator)
         self.key, self.survival_key = substream(key, 2 * run), substream(key, 2 * run + 1)
         self.sums = np.zeros((2, GROUPS))
         self.sum = doubles(self.sums, 2 * GROUPS)
         policy._seed(self.key, True)
 
-    def feed(self, Events events not None, contexts, bint watchful):
-        """Replays the next stretch of the log. A watchful run looks out for Ctrl-C itself."""
+    def describe(self, tuple arms not None, features):
+        """Gives the policy those of the log's arm features that it lacks."""
+        self.policy._describe(arms, features, True)
+        self.ids = None  # they have new slots
+
+    def feed(
+        self, Events events not None, contexts, bint watchful, Py_ssize_t start=0, stop=None
+    ):
+        """Replays the next stretch of the log, or rows of it. A watchful run looks out for Ctrl-C
+        itself."""
         self.watchful = watchful
         cdef Agent agent = self.policy.agent
-        cdef const double* rows = doubles(contexts, events.size * agent.estimator.table.features)
+        cdef const double* rows = doubles(contexts, events.size * agent.estimator.inputs)
+        cdef Py_ssize_t end = events.size if stop is None else min(stop, events.size)
+        self.begin(events)
+        slots = np.empty(events.largest_pool, np.int32)
+        cdef Query* query = self.work.offer(ints(slots, len(slots)), len(slots))
+        with nogil:
+            self.loop(agent, events, rows, query, start, end)
+        self.policy.decisions = self.seen
+
+    cdef int begin(self, Events events) except -1:
         self.policy.check_reward(events.lowest)
         self.policy.check_reward(events.highest)
+        self.policy.estimator.ready()
         if events.offers.ids is not self.ids:
             self.ids = events.offers.ids
             self.slot_array = np.full(len(self.ids), -1, np.int32)
             self.slot_of = ints(self.slot_array, len(self.ids))
-        slots = np.empty(events.largest_pool, np.int32)
-        cdef int* pool_slots = ints(slots, events.largest_pool)
-        cdef Query* query = self.work.offer(pool_slots, events.largest_pool)
-        with nogil:
-            self.loop(agent, events, rows, query, pool_slots)
-        self.policy.decisions = self.seen
+        return 0
+
+    # For a loop that runs elsewhere, on the same draws.
+
+    def draws(self, Events events not None, Py_ssize_t start, Py_ssize_t stop, bint first_tie):
+        """Each row's uniform number; -1 if it matches whatever the policy thinks, 2 if it can't."""
+        cdef Agent agent = self.policy.agent
+        cdef Py_ssize_t row
+        cdef Stream stream
+        draws = np.empty(stop - start)
+        cdef double* draw = doubles(draws, stop - start)
+        for row in range(start, stop):
+            stream = substream(self.key, events.first + row)
+            if events.survival and not self.survives(events, row):
+                draw[0] = 2
+            elif agent.epsilon and next_unit(&stream) < agent.epsilon:
+                draw[0] = -1 if next_below(&stream, events.count(row)) == events.place[row] else 2
+            else:
+                draw[0] = 0 if first_tie else min(next_unit(&stream), 1 - 1e-7)  # even as a float
+            draw += 1
+        return draws
+
+    def slots(self, Events events not None, codes):
+        self.begin(events)
+        self.look_up(ints(codes, len(codes)), len(codes))
+        return self.slot_array[codes]
+
+    def credit(self, Events events not None, matched, Py_ssize_t stop):
+        """Counts these rows as matches, and gives their arms slots of their own."""
+        cdef const cnp.int64_t* row = longs(matched, len(matched))
+        cdef Py_ssize_t i
+        for i in range(len(matched)):
+            self.count_match(self.policy.estimator, events, row[i])
+        self.policy.estimator.total_weight += len(matched)
+        self.policy.decisions = self.seen = events.first + stop
 
     def finish(self):
         """Teaches the policy the rewards that were still on their way when the log ended."""
-        self.backlog.deliver(self.policy.agent, &self.work.query, NEVER - 1)
+        self.backlog.deliver(self.policy.estimator, &self.work.query, NEVER - 1)
 
     cdef int loop(
-        self, Agent agent, Events events, const double* contexts, Query* query, int* slots
+        self, Agent agent, Events events, const double* contexts, Query* query, Py_ssize_t row,
+        Py_ssize_t end,
     ) except -1 nogil:
-        cdef Py_ssize_t features = agent.estimator.table.features, row = 0, same_pool = 0
+        cdef Py_ssize_t features = agent.estimator.inputs, same_pool = row
         cdef Py_ssize_t steady, beaten
         cdef int logged, chosen
         cdef double spent = 0
         cdef bint sifts = features and not events.survival, sifted
-        while row < events.size and not events.cancelled:
+        while row < end and not events.cancelled:
             if row == same_pool:
-                self.open_pool(events, events.pool[row], query, slots)
-                while same_pool < events.size and events.pool[same_pool] == events.pool[row]:
+                self.open_pool(events, events.pool[row], query)
+                while same_pool < end and events.pool[same_pool] == events.pool[row]:
                     same_pool += 1
             steady = same_pool  # where the candidates or the policy will next change
             if self.delay:
-                self.backlog.deliver(agent, query, events.first + row)
+                self.backlog.deliver(agent.estimator, query, events.first + row)
                 steady = min(steady, self.backlog.next_due() - events.first)
             beaten, sifted = row, False
             if sifts and steady - row >= 8:
@@ -213,7 +274,7 @@ cdef class Run:
                 if sifted and chosen >= 0:
                     promote(query, chosen)
                 if chosen == logged:
-                    self.learn(agent, events, row - 1, query, slots)
+                    self.learn(agent, events, row - 1, query)
                     break  # what was sifted no longer holds
             self.seen = events.first + row
             if self.watchful:
@@ -226,7 +287,8 @@ cdef class Run:
         self.rejected += not kept
         return kept
 
-    cdef int open_pool(self, Events events, int pool, Query* query, int* slots) except -1 nogil:
+    cdef int open_pool(self, Events events, int pool, Query* query) except -1 nogil:
+        cdef int* slots = <int*>query.slots
         cdef const int* codes = events.members + events.offsets[pool]
         cdef int place, count = events.offsets[pool + 1] - events.offsets[pool]
         for place in range(count):
@@ -244,27 +306,31 @@ cdef class Run:
                 self.slot_of[codes[i]] = self.policy.roster.slot(self.ids[codes[i]])
         return 0
 
-    cdef int learn(
-        self, Agent agent, Events events, Py_ssize_t row, Query* query, int* slots
-    ) except -1 nogil:
-        cdef int place = events.place[row]
-        cdef int code = events.members[events.offsets[events.pool[row]] + place]
-        cdef double reward = events.rewards[row]
-        cdef Py_ssize_t due
-        if slots[place] < agent.estimator.shared:
-            with gil:
-                slots[place] = self.slot_of[code] = self.policy.roster.own_slot(self.ids[code])
-        if agent.epsilon:  # exploring chooses without reading the context
-            agent.estimator.read(query)
-        agent.estimator.learn(query, slots[place], 0 if self.delay else reward, 1)
-        if self.delay and reward:
-            due = events.first + row + self.delay + 1
-            self.backlog.push(due, slots[place], reward, query.context)
-        agent.estimator.total_weight += 1
+    cdef int learn(self, Agent agent, Events events, Py_ssize_t row, Query* query) except -1 nogil:
+        cdef int slot = self.count_match(agent.estimator, events, row)
+        (<int*>query.slots)[events.place[row]] = slot
+        if agent.epsilon:
+            agent.retrace(query, substream(self.key, events.first + row))
         query.weighed = False
+        if self.delay:
+            return self.backlog.show(
+                agent.estimator, query, slot, events.rewards[row],
+                events.first + row + self.delay + 1,
+            )
+        agent.estimator.teach(query, slot, events.rewards[row], 1)
+        return agent.estimator.settle()
+
+    cdef inline int count_match(
+        self, Estimator estimator, Events events, Py_ssize_t row
+    ) except -1 nogil:
+        """Returns the arm's own slot."""
+        cdef int code = events.members[events.offsets[events.pool[row]] + events.place[row]]
+        if self.slot_of[code] < estimator.shared:
+            with gil:
+                self.slot_of[code] = self.policy.roster.own_slot(self.ids[code])
         self.matched += 1
-        self.total_reward += reward
+        self.total_reward += events.rewards[row]
         # A large pool matches less often, so each of its matches stands for more traffic.
-        self.sum[events.group(row)] += query.count * reward
-        self.sum[GROUPS + events.group(row)] += query.count
-        return 0
+        self.sum[events.group(row)] += events.count(row) * events.rewards[row]
+        self.sum[GROUPS + events.group(row)] += events.count(row)
+        return self.slot_of[code]

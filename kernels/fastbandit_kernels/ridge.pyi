@@ -1,10 +1,12 @@
-from typing import final
+from typing_extensions import disjoint_base
 
 from fastbandit_kernels.estimator import Estimator
 
 RUNNABLE: tuple[str, ...]
 IN_USE: str
 
-@final
+@disjoint_base
 class Ridge(Estimator):
-    def __init__(self, features: int, intercept: bool, l2: float) -> None: ...
+    def __init__(
+        self, features: int, intercept: bool, l2: float, half_life: float | None = None
+    ) -> None: ...

@@ -31,5 +31,32 @@ def merge_models(models: list[Model], base: Model) -> Model:
     return factor / scale[:, None], scale**2, base[2] + (factor @ (undo.mT @ pull))[..., 0]
 
 
+def misfit(model: Model, theta: Floats) -> Floats:
+    """How much worse these coefficients fit each arm's events than its own do."""
+    gap = _root(*model[:2]) @ (theta - model[2])[..., None]
+    return (gap**2).sum((1, 2))  # type: ignore[no-any-return]
+
+
+def to_sums(model: Model) -> Floats:
+    """[A | b] of a single model. Only for one that is well conditioned, as a hybrid's W is."""
+    root = _root(*model[:2])[0]
+    return root.T @ np.column_stack([root, root @ model[2][0]])
+
+
+def from_sums(sums: Floats) -> Model:
+    factor = np.linalg.inv(np.linalg.cholesky(sums[:, :-1]).T)
+    scale = np.diagonal(factor)
+    return (factor / scale)[None], scale[None] ** 2, (factor @ (factor.T @ sums[:, -1]))[None]
+
+
+def lent_sums(arms: Model, traits: Floats, l2: float) -> Floats:
+    """What these arms of a hybrid model have added to W's [A | b]."""
+    u, d, theta = arms
+    size = traits.shape[1] * d.shape[1]
+    known = l2 * (np.eye(d.shape[1]) - l2 * (u * d[:, None]) @ u.mT)
+    matrix = np.einsum("ap,aq,aij->piqj", traits, traits, known, optimize=True)
+    return np.column_stack([matrix.reshape(size, size), l2 * (traits.T @ theta).reshape(size)])
+
+
 def _root(u: Floats, d: Floats) -> Floats:
     return np.linalg.inv(u) / np.sqrt(d)[..., None]  # type: ignore[no-any-return]

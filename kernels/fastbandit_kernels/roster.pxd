@@ -32,6 +32,8 @@ cdef class Roster:
     cdef Pool pool(self, tuple arms)
     cdef Pool build_pool(self, tuple arms)
     cdef int slot(self, object arm) except -1
+    cdef bint is_trained(self, object arm) except -1
     cdef int own_slot(self, object arm) except -1
     cdef int seat(self, object arm, int slot) except -1
+    cdef int follow(self, Roster draft) except -1
     cdef int remove(self, object arm) except -1

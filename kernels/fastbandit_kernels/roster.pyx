@@ -97,13 +97,17 @@ cdef class Roster:
             )
         return self.priors.get(arm, 0)
 
+    cdef bint is_trained(self, object arm) except -1:
+        cdef Seat seat = self.seats.get(arm)
+        return seat is not None and seat.slot >= self.estimator.shared
+
     cdef int own_slot(self, object arm) except -1:
         """Where to change an arm's record: a copy of its prior, the first time."""
         cdef int own, slot = self.slot(arm)
         if slot >= self.estimator.shared:
             return slot
         own = self.estimator.claim()
-        self.estimator.copy_record(own, &self.estimator.table, slot)
+        self.estimator.copy_record(own, slot)
         self.seat(arm, own)
         return own
 
@@ -118,7 +122,19 @@ cdef class Roster:
         self.everyone = self.latest = None
         return 0
 
+    cdef int follow(self, Roster draft) except -1:
+        """Takes over a copy that has learnt more. Known arms keep their seats."""
+        cdef Seat seat, moved
+        for arm, moved in draft.seats.items():
+            seat = self.seats.setdefault(arm, moved)
+            seat.slot = moved.slot
+        self.estimator = draft.estimator
+        self.everyone = self.latest = None
+        return 0
+
     cdef int remove(self, object arm) except -1:
+        if self.is_trained(arm):
+            self.estimator.discard(self.slot(arm))
         self.seat(arm, 0)
         (<Seat>self.seats.pop(arm)).removed = True
         return 0

@@ -1,12 +1,12 @@
-"""The chance that each of several Beta variables is the largest, to 1e-6.
+"""The chance that each of several Beta or normal variables is the largest, to 1e-6.
 
 The chance for arm i is the integral of its density times the others' distribution functions.
-On the log-odds scale every Beta is smooth and log-concave, so Gauss-Legendre panels suit it. They
-march down from the top, each as wide as the sharpest density in reach allows.
+A normal is smooth and log-concave, as is every Beta on the log-odds scale, so Gauss-Legendre panels
+suit them. They march down from the top, each as wide as the sharpest density in reach allows.
 """
 
 cimport numpy as cnp
-from libc.math cimport M_PI, exp, expm1, fabs, lgamma, log, log1p, pow, sqrt
+from libc.math cimport INFINITY, M_PI, exp, expm1, fabs, lgamma, log, log1p, pow, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
 
@@ -29,8 +29,10 @@ cdef const double* weight = doubles(_weights, NODES)
 cdef const double* running = doubles(_running, NODES * NODES)
 
 
-cdef struct Runner:  # all the arms with one pair of shapes
-    double a, b, copies
+cdef struct Runner:  # all the arms with one distribution
+    double a, b  # a Beta's shapes, or a normal's mean and standard deviation
+    double copies
+    long long normal
     double mode, log_peak, top
     double above  # its mass above the current panel
     double chance
@@ -38,21 +40,51 @@ cdef struct Runner:  # all the arms with one pair of shapes
     double below[NODES]
 
 
-def win_chances(shapes):
-    """shapes is (arms, 2). Equal shapes get exactly equal chances."""
-    shapes = shapes * np.minimum(1, 1e14 / shapes.min(1, keepdims=True))  # as narrow as floats go
-    distinct, which, copies = np.unique(
-        shapes.view(complex)[:, 0], return_inverse=True, return_counts=True
-    )
-    cdef int count = len(distinct), i
-    memory = np.zeros(count * sizeof(Runner) // 8)
+def beta_chances(shapes):
+    """shapes is (arms, 2)."""
+    # As narrow as floats go.
+    return win_chances(shapes * np.minimum(1, 1e14 / shapes.min(1, keepdims=True)), False)
+
+
+def normal_chances(moments):
+    """moments is (arms, 2): means, and standard deviations above 0. It is overwritten."""
+    cdef Py_ssize_t count = len(moments), i, surest = 0
+    cdef double* pair = doubles(moments, 2 * count)
+    for i in range(count):
+        if pair[2 * i] - 8 * pair[2 * i + 1] > pair[2 * surest] - 8 * pair[2 * surest + 1]:
+            surest = i
+    # Floats are finest near 0, and every sharp density that could win is near the surest one.
+    cdef double origin = pair[2 * surest]
+    for i in range(count):
+        pair[2 * i] -= origin
+    return win_chances(moments, True)
+
+
+cdef object win_chances(pairs, bint normal):
+    """Equal pairs get exactly equal chances."""
+    cdef Py_ssize_t arms = len(pairs), i
+    cdef const double* pair = doubles(pairs, 2 * arms)
+    cdef dict distinct = {}
+    cdef list which = [
+        distinct.setdefault((pair[2 * i], pair[2 * i + 1]), len(distinct)) for i in range(arms)
+    ]
+    cdef int count = len(distinct)
+    memory, chances = np.zeros(count * sizeof(Runner) // 8), np.empty(arms)
     cdef Runner* runners = <Runner*>doubles(memory, len(memory))
-    for i, (shape, number) in enumerate(zip(distinct.tolist(), copies.tolist())):
-        runners[i].a, runners[i].b, runners[i].copies = shape.real, shape.imag, number
+    cdef Runner* runner
+    for i in range(arms):
+        runner = runners + <int>which[i]
+        runner.a, runner.b, runner.normal = pair[2 * i], pair[2 * i + 1], normal
+        runner.copies += 1
     with nogil:
         race(runners, count)
-    chances = np.array([runners[i].chance for i in range(count)])[which]
-    return chances / chances.sum()
+    cdef double* chance = doubles(chances, arms)
+    cdef double total = 0
+    for i in range(count):
+        total += runners[i].chance * runners[i].copies
+    for i in range(arms):
+        chance[i] = runners[<int>which[i]].chance / total
+    return chances
 
 
 cdef void race(Runner* runners, int count) noexcept nogil:
@@ -69,7 +101,7 @@ cdef void race(Runner* runners, int count) noexcept nogil:
         z = max(z, runners[i].mode + runners[i].top)
 
     while left > 1e-9:
-        half = panel_width(runners, count, z) / 2
+        half = (normal_panel if runners.normal else beta_panel)(runners, count, z) / 2
         left = 1
         for k in range(NODES):
             all_below[k] = 1
@@ -89,7 +121,7 @@ cdef void race(Runner* runners, int count) noexcept nogil:
             for k in range(NODES):
                 runner.above += weight[k] * runner.density[k]
             left *= power(max(1 - runner.above, 0.0), runner.copies)
-            if z - runner.mode < 0 and runner.density[0] < 1e-14:
+            if z - runner.mode < 0 and fall < -32:
                 left = 0  # past this arm's whole mass, whatever rounding has left over
         for i in range(count):
             runner = runners + i
@@ -105,6 +137,8 @@ cdef inline double power(double base, double copies) noexcept nogil:
 
 cdef double log_fall(const Runner* runner, double offset) noexcept nogil:
     """The log density at this offset from the mode, less that at the mode."""
+    if runner.normal:
+        return -0.5 * (offset / runner.b) * (offset / runner.b)
     # In terms of the smaller shape, since terms in the larger would cancel.
     cdef double small = min(runner.a, runner.b), total = runner.a + runner.b
     cdef double t = offset if runner.a <= runner.b else -offset
@@ -121,6 +155,10 @@ cdef double stirling_error(double n) noexcept nogil:
 
 cdef void locate(Runner* runner, double depth) noexcept nogil:
     """Finds the mode, the density there, and the offset above which no mass counts."""
+    if runner.normal:
+        runner.mode, runner.top = runner.a, runner.b * sqrt(2 * depth)
+        runner.log_peak = -log(runner.b * sqrt(2 * M_PI))
+        return
     cdef double a = runner.a, b = runner.b, curvature = a * b / (a + b)
     runner.mode = log(a / b)
     runner.log_peak = 0.5 * log(curvature / (2 * M_PI))
@@ -130,7 +168,20 @@ cdef void locate(Runner* runner, double depth) noexcept nogil:
         runner.top *= 1.25
 
 
-cdef double panel_width(const Runner* runners, int count, double z) noexcept nogil:
+cdef double normal_panel(const Runner* runners, int count, double z) noexcept nogil:
+    cdef double own, gap, width = INFINITY
+    cdef const Runner* runner
+    cdef int i
+    for i in range(count):
+        runner = runners + i
+        gap = z - runner.mode - runner.top
+        own = runner.b * min(1.0, 4 * runner.b / min(fabs(z - runner.mode), runner.top))
+        # Stopping a little short, since rounding in a long step could skip a sharp density.
+        width = min(width, max(gap * (1 - 1e-6), 0.0) + own)
+    return width
+
+
+cdef double beta_panel(const Runner* runners, int count, double z) noexcept nogil:
     cdef double p = 1 / (1 + exp(-z)), q = 1 / (1 + exp(z))
     cdef double width = max(1.5, fabs(z) / 3)  # the densities have poles at ±iπ
     cdef double own, gap, slope

@@ -1,0 +1,153 @@
+"""Replays `MLPBandit` in a jitted loop, with the draws and the results of one event at a time.
+
+The network changes only at a match. So each turn scores a block of events at once, learns the
+first that matches, and starts the next block just after it.
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from fastbandit.aliases import Codes, Floats
+from fastbandit.neural.layers import last_layer, padded, product, squashed
+from fastbandit.neural.online import Common, Plan, learn_event, row_of, setup, with_row
+from fastbandit_kernels.replay import Events, Run
+
+BLOCK = 32
+CHUNK_CELLS = 1 << 19  # events times arms, or times features, in one call
+ABSENT = 1 << 24  # the place of an arm that an event does not offer
+
+
+def group_runs(runs: list[Run]) -> list[Any]:
+    """A GPU takes all runs in one loop. On a CPU that is no faster than a thread for each."""
+    if runs[0].policy.device == "gpu":
+        return [Lockstep(runs)]
+    return [Lockstep([run]) for run in runs]
+
+
+class Lockstep:
+    """Runs of one policy that go through a log together."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        self.networks = [run.policy._estimator for run in runs]
+
+    @property
+    def seen(self) -> int:
+        return self.runs[0].seen
+
+    def feed(self, events: Events, contexts: Floats, watchful: bool) -> None:
+        widest = max(events.offers.largest_pool, contexts.shape[1], 64)
+        size = max(CHUNK_CELLS >> (widest - 1).bit_length(), 256)
+        for start in range(0, events.size, size):
+            if events.is_cancelled:
+                return
+            rows = slice(start, min(start + size, events.size))
+            if table := _tabulate(events.offers, rows):
+                self._leap(events, rows, size + BLOCK, squashed(contexts[rows]), *table)
+            else:
+                for run in self.runs:
+                    run.feed(events, contexts, watchful, rows.start, rows.stop)
+
+    def _leap(
+        self, events: Events, rows: slice, room: int, x: Any, arms: Codes, places: Any, shown: Codes
+    ) -> None:
+        trainer, starts = self.networks[0].trainer, []
+        first_tie = self.runs[0].policy.ties == "first" and not trainer.temperature
+        for run, network in zip(self.runs, self.networks, strict=True):
+            draws = padded(run.draws(events, rows.start, rows.stop, first_tie), room, 2)
+            records = padded(network.export(run.slots(events, arms)), places.shape[1], 1)
+            starts.append((network.export_common().astype(np.float32), records, draws))
+        facts = np.stack(
+            [events.offers.place[rows], shown, events.reward_array[rows]], 1, dtype="f"
+        )
+        log = padded(x, room), padded(places, room), padded(facts, room), np.int32(len(x))
+        stacked = map(np.stack, zip(*starts, strict=True))
+        ends = map(np.asarray, _replay_runs(*setup(trainer), log, *stacked))
+        for run, network, common, records, matched in zip(
+            self.runs, self.networks, *ends, strict=True
+        ):
+            found = np.flatnonzero(matched)
+            run.credit(events, rows.start + found, rows.stop)
+            taught = np.flatnonzero(np.bincount(shown[found]))
+            network.take(run.slots(events, arms[taught]), common, records[taught])
+
+
+def _tabulate(offers: Any, rows: slice) -> tuple[Codes, NDArray[np.float32], Codes] | None:
+    """The arms on offer in these rows, the place of each in each row, and which each row showed.
+
+    None where rows share so few arms that scoring them all would be a waste.
+    """
+    pool = offers.pool[rows]
+    changes = np.flatnonzero(np.diff(pool, prepend=-1))
+    pools, which = np.unique(pool[changes], return_inverse=True)
+    which = np.repeat(which, np.diff(changes, append=len(pool)))
+    sizes = offers.offsets[pools + 1] - offers.offsets[pools]
+    starts = np.cumsum(sizes) - sizes
+    place = np.arange(sizes.sum()) - np.repeat(starts, sizes)
+    members = offers.members[np.repeat(offers.offsets[pools], sizes) + place]
+    arms, column = np.unique(members, return_inverse=True)
+    if len(arms) > max(64, 3 * sizes.mean()):
+        return None
+    step = max(1 << len(arms).bit_length() >> 2, 8)  # few sizes, so little compiling
+    places = np.full((len(pools), -(-len(arms) // step) * step), ABSENT, np.float32)
+    places[np.repeat(np.arange(len(pools)), sizes), column] = place
+    return arms, places[which], column[starts[which] + offers.place[rows]].astype(np.int32)
+
+
+def _utilities(plan: Plan, dials: Array, common: Common, records: Array, x: Array) -> Array:
+    """(arms, events), as the compiled Network estimates them."""
+    units, layer = plan.units, last_layer(plan.sizes, common.weights, x).T
+    outputs, squares = records[:, :units], records[:, units : 2 * units]
+    if plan.loss != "policy_gradient":
+        outputs += common.weights[-units:]
+    hopeful = product(outputs, layer) + dials[3] * jnp.sqrt(product(1 / squares, layer**2))
+    events, pending, surprise = records[:, 2 * units :].T
+    shift = surprise / (dials[5] + events + pending) / (common.fields[2] - common.fields[1])
+    return (hopeful if plan.loss == "squared" else jax.nn.sigmoid(hopeful)) + shift[:, None]
+
+
+def _replay_run(
+    plan: Plan, dials: Array, log: Any, numbers: Array, records: Array, draws: Array
+) -> tuple[Array, Array, Array]:
+    contexts, places, facts, count = log
+
+    def turn(state: Any) -> Any:
+        start, common, records, matched = state
+        x, place, fact, draw = (
+            lax.dynamic_slice_in_dim(column, start, BLOCK, allow_negative_indices=False)
+            for column in (contexts, places, facts, draws)
+        )
+        place, logged = place.T, fact[:, 0]
+        utility = jnp.where(place < ABSENT, _utilities(plan, dials, common, records, x), -3e38)
+        odds = jnp.exp((utility - utility.max(0)) * dials[4]) * (place < ABSENT)
+        # The draw falls within the logged arm's share of the odds, laid out in the event's order.
+        before = (odds * ((place < logged) - draw)).sum(0)
+        through = (odds * ((place <= logged) - draw)).sum(0)
+        matches = (draw < 0) | ((before <= 0) & (through > 0))
+        first = jnp.where(matches, jnp.arange(BLOCK, dtype=jnp.int32), BLOCK).min()
+
+        row, found = start + jnp.minimum(first, BLOCK - 1), first < BLOCK
+        _, arm, reward = row_of(facts, row)
+        arm, x = arm.astype(jnp.int32), row_of(contexts, row)
+        common, record = learn_event(
+            plan, dials, common, row_of(records, arm), x, reward, found.astype(jnp.float32)
+        )
+        return row + 1, common, with_row(records, arm, record), with_row(matched, row, found)
+
+    start = jnp.int32(0), Common.split(numbers), records, jnp.zeros(len(draws), bool)
+    _, common, records, matched = lax.while_loop(lambda state: state[0] < count, turn, start)
+    return jnp.concatenate(common), records, matched
+
+
+@partial(jax.jit, static_argnums=0)
+def _replay_runs(plan: Plan, dials: Array, log: Any, *runs: Array) -> Any:
+    replay = partial(_replay_run, plan, dials, log)
+    if len(runs[0]) > 1:
+        return jax.vmap(replay)(*runs)
+    return [end[None] for end in replay(*(start[0] for start in runs))]

@@ -1,0 +1,151 @@
+"""A normal posterior for each arm's mean reward: ridge regression, with its noise learnt too."""
+
+cimport numpy as cnp
+from libc.math cimport fabs, sqrt
+
+from fastbandit_kernels.arrays cimport doubles
+from fastbandit_kernels.draws cimport Stream
+from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.loops cimport REACH, SQUARES, UPDATES, WEIGHT
+from fastbandit_kernels.moments cimport combine, measure, scaled
+from fastbandit_kernels.records cimport Batch, Query
+from fastbandit_kernels.ridge cimport fields_of
+from fastbandit_kernels.variates cimport bitgen_t, random_standard_normal, source_of
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef class Posterior(Ridge):
+    def __init__(self, int features, bint intercept, double l2, half_life, double alpha):
+        self.alpha = alpha
+        self.build(features, intercept, l2, half_life, 0)
+        self.shape_common(POSTERIOR_COMMON)
+        self.refresh()
+
+    cdef Moments* rewards(self) noexcept nogil:
+        return <Moments*>(self.common + 1)
+
+    cdef void refresh(self) noexcept nogil:
+        """The rarer the rewards that make up the variance, the more events it takes to tell that
+        an arm's own is smaller. So twenty misses in a row don't close the case on a click rate."""
+        cdef const Moments* seen = self.rewards()
+        cdef double kurtosis = 1
+        if seen.m2 > 1e-100:
+            self.variance = seen.m2 / seen.weight
+            kurtosis = min(max(seen.m4 / seen.m2 / self.variance, 1.0), 1e9)
+        else:
+            self.variance = 0 if seen.mean else 1
+        self.belief = 4 * kurtosis
+
+    cdef double noise(self, int slot) noexcept nogil:
+        """The variance of an arm's rewards, times alpha². The prior is centred on 0, so while it
+        counts it must also reach as far as the rewards lie from 0."""
+        cdef const double* fields = fields_of(&self.table, slot)
+        cdef double weight = fields[<int>WEIGHT], level = self.rewards().mean
+        return self.alpha * self.alpha * (
+            (self.belief * self.variance + max(fields[<int>SQUARES], 0.0)) / (self.belief + weight)
+            + level * level * self.l2 / (self.l2 + weight)
+        )
+
+    cdef void read(self, Query* query) noexcept nogil:
+        cdef double squares = 0
+        cdef int i
+        Ridge.read(self, query)
+        for i in range(self.table.width):
+            squares += query.x[i] * query.x[i]
+        query.norm = sqrt(squares)
+
+    cdef void estimate(self, Query* query) noexcept nogil:
+        cdef int place
+        Ridge.estimate(self, query)
+        for place in range(query.count):
+            query.spread[place] = resolvable(
+                query.spread[place] * sqrt(self.noise(query.slots[place])), query.mean[place]
+            )
+
+    cdef void contend(self, Query* query, double alpha) noexcept nogil:
+        Estimator.contend(self, query, alpha)
+
+    cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
+        """For one context an arm's reward is a single normal, so no coefficients are drawn."""
+        cdef bitgen_t source = source_of(&stream)
+        cdef int slot = query.slots[place]
+        cdef double luck = random_standard_normal(&source)
+        cdef double mean = self.loops.mean(&self.table, query, slot), noise, most
+        if luck <= 0 and mean < floor:
+            return mean
+        noise = self.noise(slot)
+        if self.table.padded > 8:
+            most = sqrt(noise) * query.norm * fields_of(&self.table, slot)[<int>REACH]
+            if luck > 0 and mean + luck * resolvable(most, mean) < floor:
+                return mean
+        return mean + luck * resolvable(
+            sqrt(noise * self.loops.variance(&self.table, query, slot)), mean
+        )
+
+    cdef int sample_chances(self, Query* query, double* chances) except -1:
+        from fastbandit_kernels.race import normal_chances
+
+        if query.lengthy:
+            with nogil:
+                self.estimate(query)
+        else:
+            self.estimate(query)
+        moments = np.empty((query.count, 2))
+        cdef double* pair = doubles(moments, 2 * query.count)
+        cdef int place
+        for place in range(query.count):
+            pair[2 * place], pair[2 * place + 1] = query.mean[place], query.spread[place]
+        wins = normal_chances(moments)
+        cdef const double* win = doubles(wins, query.count)
+        for place in range(query.count):
+            chances[place] = win[place]
+        return 0
+
+    cdef void learn_rows(
+        self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
+    ) noexcept nogil:
+        # A block's squared errors are exact only about a mean that is roughly right.
+        cdef Py_ssize_t first = min(count, 0 if fields_of(&self.table, slot)[<int>UPDATES] else 4)
+        Ridge.learn_rows(self, query, slot, batch, rows, first)
+        Ridge.learn_rows(self, query, slot, batch, rows + first, count - first)
+
+    cdef void correct(
+        self, Query* query, int slot, double old, double new, double weight
+    ) noexcept nogil:
+        Ridge.correct(self, query, slot, old, new, weight)
+        combine(self.rewards(), Moments(weight, new, 0, 0, 0))
+        combine(self.rewards(), Moments(-weight, old, 0, 0, 0))
+        self.refresh()
+
+    cdef void pool(self, const Batch* batch, Py_ssize_t count) noexcept nogil:
+        Estimator.pool(self, batch, count)
+        combine(self.rewards(), measure(batch.rewards, batch.weights, count))
+        self.refresh()
+
+    cdef void fade(self, double factor) noexcept nogil:
+        Ridge.fade(self, factor)
+        self.rewards()[0] = scaled(self.rewards()[0], factor)
+        self.refresh()
+
+    def adopt_common(self, common):
+        Ridge.adopt_common(self, common)
+        self.refresh()
+
+    def merge_common(self, list states, dict base, records):
+        merged = np.zeros(POSTERIOR_COMMON)
+        for state in states:
+            combine(moments_in(merged), moments_in(state["common"])[0])
+        combine(moments_in(merged), scaled(moments_in(base["common"])[0], 1 - len(states)))
+        return merged
+
+
+cdef Moments* moments_in(object common) except NULL:
+    return <Moments*>(doubles(common, POSTERIOR_COMMON) + 1)
+
+
+cdef inline double resolvable(double spread, double mean) noexcept nogil:
+    """Wide enough that equal arms' draws differ."""
+    return max(spread, 1e-12 * fabs(mean) + 1e-150)
