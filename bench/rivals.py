@@ -222,3 +222,40 @@ def traffic(features, arms, rows, seed):
     taste = rng.standard_normal((arms, features))
     chance = 0.05 + 0.02 * np.einsum("nd,nd->n", taste[shown], contexts)
     return shown, (rng.random(rows) < chance).astype(float), contexts
+
+
+class TunedHybrid:
+    """Li et al.'s Algorithm 2, with every inverse kept and all candidates scored at once."""
+
+    def __init__(self, features, arm_features, alpha=0.2):
+        self.row, self.alpha = {arm: row for row, arm in enumerate(arm_features)}, alpha
+        self.traits = np.c_[np.ones(len(arm_features)), list(arm_features.values())]
+        arms, width, shared = len(self.row), features + 1, (features + 1) * self.traits.shape[1]
+        self.inverse = np.tile(np.eye(width), (arms, 1, 1))
+        self.theta, self.lent = np.zeros((arms, width)), np.zeros((arms, width, shared))  # A⁻¹B
+        self.shared_inverse, self.beta = np.eye(shared), np.zeros(shared)
+        self.x, self.pool = np.ones(width), None
+
+    def select(self, context, pool):
+        if pool is not self.pool:  # gathered once for each pool and update
+            rows, self.pool = [self.row[arm] for arm in pool], pool
+            self.offered = self.traits[rows], self.lent[rows], self.inverse[rows], self.theta[rows]
+        (traits, lent, inverse, theta), x = self.offered, self.x
+        x[1:] = context
+        z = (traits[:, :, None] * x).reshape(len(pool), -1) - x @ lent
+        variance = inverse @ x @ x + np.einsum("ij,ij->i", z @ self.shared_inverse, z)
+        return pool[(theta @ x + z @ self.beta + self.alpha * np.sqrt(variance)).argmax()]
+
+    def update(self, arm, reward, context):
+        row, x, self.pool = self.row[arm], self.x, None
+        x[1:] = context
+        gain, missed = self.inverse[row] @ x, reward - self.theta[row] @ x
+        z, doubt = (self.traits[row][:, None] * x).ravel() - x @ self.lent[row], 1 + gain @ x
+        shared_gain = self.shared_inverse @ z
+        step = shared_gain / (doubt + shared_gain @ z)
+        self.beta += step * (missed - self.beta @ z)
+        self.shared_inverse -= step[:, None] * shared_gain
+        step = gain / doubt
+        self.theta[row] += step * missed
+        self.lent[row] += step[:, None] * z
+        self.inverse[row] -= step[:, None] * gain

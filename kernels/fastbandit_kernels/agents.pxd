@@ -21,7 +21,9 @@ cdef class Agent:
     cdef void observe(self, Query* query, int place) noexcept
     cdef int conclude(self, Query* query, Stream stream) noexcept
     cdef void retrace(self, Query* query, Stream stream) noexcept nogil
-    cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil
+    cdef int sift(
+        self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
+    ) noexcept nogil
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil
 
     cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil

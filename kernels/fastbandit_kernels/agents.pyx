@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, exp
 
 from fastbandit_kernels.draws cimport next_below, next_unit, substream
-from fastbandit_kernels.records cimport RIVALS, promote
+from fastbandit_kernels.records cimport HANDFUL, RIVALS, promote
 
 
 cdef class Agent:
@@ -53,8 +53,11 @@ cdef class Agent:
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
         """An optional shortcut for batches; see Estimator.foresee."""
 
-    cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil:
-        """An optional shortcut for replay; see Estimator.sift."""
+    cdef int sift(
+        self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
+    ) noexcept nogil:
+        """An optional shortcut for replay; see Estimator.sift. Row i will choose by stream
+        (key, first + i), unless `first` is -1."""
         return -1
 
     @cython.final
@@ -153,7 +156,9 @@ cdef class Optimist(Agent):
             chances[query.leaders[i]] = 1.0 / query.leader_count
         return 0
 
-    cdef int sift(self, Query* query, int rows, const int* logged) noexcept nogil:
+    cdef int sift(
+        self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
+    ) noexcept nogil:
         return self.estimator.sift(query, self.alpha, rows, logged)
 
     cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
@@ -225,6 +230,23 @@ cdef class Sampler(Agent):
             if self.estimator.sample(query, place, substream(stream, place), own) > own:
                 return True
         return False
+
+    cdef int sift(
+        self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
+    ) noexcept nogil:
+        cdef Stream streams[HANDFUL]
+        cdef int i, passed, done = 0
+        while first >= 0 and done + HANDFUL <= rows:
+            for i in range(HANDFUL):
+                streams[i] = substream(key, first + done + i)
+                if self.epsilon:
+                    next_unit(&streams[i])  # as `choose` spends on whether to explore
+            passed = self.estimator.sift_samples(query, streams, logged + done)
+            if passed < HANDFUL:
+                return done + passed
+            done += HANDFUL
+            query.context += HANDFUL * self.estimator.inputs
+        return done if first >= 0 else -1
 
     cdef int draw_chances(self, Query* query, double* chances) except -1:
         return self.estimator.sample_chances(query, chances)

@@ -62,6 +62,11 @@ cdef class DeepRidge(Posterior):
         Posterior.read(self, query)
         query.context = given
 
+    cdef int sift_samples(
+        self, Query* query, const Stream* streams, const int* logged
+    ) noexcept nogil:
+        return -1
+
     cdef inline double* event(self, double number) noexcept nogil:
         cdef Py_ssize_t row = <Py_ssize_t>fmod(number - 1, self.memory)
         return self.common + self.events_at + row * (3 + self.inputs)

@@ -39,6 +39,9 @@ cdef class Estimator(Store):
     cdef int sift(self, Query* query, double alpha, int rows, const int* logged) noexcept nogil
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil
     cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil
+    cdef int sift_samples(
+        self, Query* query, const Stream* streams, const int* logged
+    ) noexcept nogil
     cdef int sample_chances(self, Query* query, double* chances) except -1
 
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil

@@ -84,7 +84,7 @@ cdef class Estimator(Store):
 
     cdef int sift(self, Query* query, double alpha, int rows, const int* logged) noexcept nogil:
         """An optional shortcut: how many rows, from query.context on, surely go to another arm
-        than the logged one. -1 if it has no such shortcut."""
+        than the logged one, or have -1 for it. -1 if there is no such shortcut."""
         return -1
 
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil:
@@ -96,6 +96,12 @@ cdef class Estimator(Store):
         For a draw that is below the floor, anything below the floor will do.
         """
         return NAN
+
+    cdef int sift_samples(
+        self, Query* query, const Stream* streams, const int* logged
+    ) noexcept nogil:
+        """`sift` for a HANDFUL of rows, whose candidates draw from substreams of these."""
+        return -1
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         """How often each candidate's draw is the largest."""

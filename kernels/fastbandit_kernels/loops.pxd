@@ -27,6 +27,7 @@ cdef struct Loops:
     bint (*is_beaten)(const Table*, Query*, double, int) noexcept nogil
     void (*foresee)(const Table*, Query*, double, int, int*) noexcept nogil
     int (*sift)(const Table*, Query*, double, int, const int*) noexcept nogil
+    int (*sift_draws)(const Table*, Query*, const int*) noexcept nogil
     void (*learn)(const Table*, Query*, int, double, double) noexcept nogil
     double (*mean)(const Table*, const Query*, int) noexcept nogil
     double (*variance)(const Table*, const Query*, int) noexcept nogil

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 from fastbandit_kernels.loops cimport (
     BLOCK, NARROW, REACH, SQUARES, UNDECIDED, UPDATES, WEIGHT, Loops, entry_at, panel_start
 )
-from fastbandit_kernels.records cimport RIVALS, Batch, Query, Table, head_of, promote
+from fastbandit_kernels.records cimport HANDFUL, RIVALS, Batch, Query, Table, head_of, promote
 
 cdef extern from * nogil:
     """
@@ -100,6 +100,7 @@ cdef enum Job:
     IS_BEATEN
     FORESEE
     SIFT
+    SIFT_DRAWS
 
 
 cdef inline int run(
@@ -107,8 +108,10 @@ cdef inline int run(
 ) noexcept nogil:
     if job == IS_BEATEN:
         return is_beaten(narrow, table, query, alpha, number)
-    if job == SIFT:
-        return sift(narrow, table, query, alpha, number, places) if 0 < narrow <= 12 else -1
+    if job == SIFT or job == SIFT_DRAWS:
+        if not 0 < narrow <= 12:
+            return -1
+        return sift(narrow, table, query, alpha, job == SIFT_DRAWS, number, places)
     if job == CONTEND:
         contend(narrow, table, query, alpha)
     elif 0 < narrow <= 8:
@@ -178,6 +181,10 @@ cdef int sift_any(
     return unrolled(SIFT, table, query, alpha, rows, <int*>logged)
 
 
+cdef int sift_draws_any(const Table* table, Query* query, const int* logged) noexcept nogil:
+    return unrolled(SIFT_DRAWS, table, query, 0, HANDFUL, <int*>logged)
+
+
 cdef double mean_any(const Table* table, const Query* query, int slot) noexcept nogil:
     return mean_of(8, table, query, slot) if table.padded == 8 else mean_of(0, table, query, slot)
 
@@ -190,7 +197,7 @@ cdef double variance_any(const Table* table, const Query* query, int slot) noexc
 
 cdef Loops loops = Loops(
     read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
-    foresee=foresee_any, sift=sift_any, learn=learn, mean=mean_any, variance=variance_any,
-    solve=solve, absorb=absorb, tighten=tighten,
+    foresee=foresee_any, sift=sift_any, sift_draws=sift_draws_any, learn=learn, mean=mean_any,
+    variance=variance_any, solve=solve, absorb=absorb, tighten=tighten,
 )
 LOOPS = PyCapsule_New(&loops, "loops", NULL)

@@ -67,13 +67,17 @@ cdef inline void foresee_narrow(
 
 
 cdef inline int sift(
-    int width, const Table* table, const Query* query, double alpha, int rows, const int* logged
+    int width, const Table* table, const Query* query, double alpha, bint lucky, int rows,
+    const int* logged,
 ) noexcept nogil:
-    """How many rows, from the first, have a logged arm that some recent winner clearly beats."""
+    """How many rows, from the first, have no logged arm or one that a recent winner clearly beats.
+
+    If `lucky`, query.lucks stand in for alpha.
+    """
     cdef lanes x[NARROW]
     cdef lanes means[4]
     cdef lanes variances[4]
-    cdef lanes gap, own, open_rows
+    cdef lanes gap, own, open_rows, luck
     cdef double own_means[LANES]
     cdef double own_variances[LANES]
     cdef const double* context
@@ -83,16 +87,17 @@ cdef inline int sift(
     for block in range(rows // LANES):
         start = block * LANES
         for lane in range(LANES):
-            slot = query.slots[logged[start + lane]]
+            slot = query.slots[max(logged[start + lane], 0)]
             context = query.context + (start + lane) * table.features - first
             theta, lead = head_of(table, slot), 1 if first else context[0]
             own_variances[lane] = narrow_variance(width, table.bodies[slot], lead, context)
             mean = lead * theta[0]
             for i in range(1, width):
                 mean += context[i] * theta[i]
-            own_means[lane] = mean
+            own_means[lane] = mean if logged[start + lane] >= 0 else -1e300
         load_lanes(width, table, query.context + start * table.features, x)
-        own = strided(own_means, 1) + alpha * roots(strided(own_variances, 1))
+        luck = at(query.lucks + start)[0] if lucky else ZERO + alpha
+        own = strided(own_means, 1) + luck * roots(strided(own_variances, 1))
         own += 1e-9 * magnitudes(own)  # the margin of just_under
         open_rows = at(POWERS)[0]
         for group in range(0, RIVALS, 4):
@@ -102,7 +107,9 @@ cdef inline int sift(
             for i in range(4):  # mean + alpha·sqrt(variance) > own, without the slow root
                 gap = own - means[i]
                 gap *= magnitudes(gap)
-                open_rows = if_above(alpha * alpha * variances[i], gap, ZERO, open_rows)
+                if lucky:
+                    luck = at(query.lucks + (1 + group + i) * HANDFUL + start)[0]
+                open_rows = if_above(luck * magnitudes(luck) * variances[i], gap, ZERO, open_rows)
             survivors = across(open_rows)
             if not survivors:
                 break

@@ -4,17 +4,20 @@ cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.draws cimport Stream
+from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.estimator cimport Estimator
 from fastbandit_kernels.loops cimport REACH, SQUARES, UPDATES, WEIGHT
 from fastbandit_kernels.moments cimport combine, measure, scaled
-from fastbandit_kernels.records cimport Batch, Query
+from fastbandit_kernels.records cimport HANDFUL, RIVALS, Batch, Query
 from fastbandit_kernels.ridge cimport fields_of
-from fastbandit_kernels.variates cimport bitgen_t, random_standard_normal, source_of
+from fastbandit_kernels.strips cimport STRIPS, exact_normal, find_edges, strip_of
 
 import numpy as np
 
 cnp.import_array()
+
+cdef double edges[STRIPS + 1]
+find_edges(edges)
 
 
 cdef class Posterior(Ridge):
@@ -70,20 +73,37 @@ cdef class Posterior(Ridge):
 
     cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
         """For one context an arm's reward is a single normal, so no coefficients are drawn."""
-        cdef bitgen_t source = source_of(&stream)
         cdef int slot = query.slots[place]
-        cdef double luck = random_standard_normal(&source)
-        cdef double mean = self.loops.mean(&self.table, query, slot), noise, most
-        if luck <= 0 and mean < floor:
-            return mean
-        noise = self.noise(slot)
-        if self.table.padded > 8:
-            most = sqrt(noise) * query.norm * fields_of(&self.table, slot)[<int>REACH]
-            if luck > 0 and mean + luck * resolvable(most, mean) < floor:
+        cdef double mean = self.loops.mean(&self.table, query, slot), noise = self.noise(slot)
+        cdef double most = edges[strip_of(stream) + 1], spread
+        if self.table.padded > 8:  # a variance is dear
+            spread = sqrt(noise) * query.norm * fields_of(&self.table, slot)[<int>REACH]
+            if mean + max(most, 0.0) * resolvable(spread, mean) < floor:
                 return mean
-        return mean + luck * resolvable(
-            sqrt(noise * self.loops.variance(&self.table, query, slot)), mean
-        )
+        spread = resolvable(sqrt(noise * self.loops.variance(&self.table, query, slot)), mean)
+        if mean + most * spread < floor:
+            return mean + most * spread
+        return mean + exact_normal(edges, stream) * spread
+
+    cdef int sift_samples(
+        self, Query* query, const Stream* streams, const int* logged
+    ) noexcept nogil:
+        """Gives each logged arm the most luck that its strip allows, and each rival the least."""
+        cdef double lucks[(1 + RIVALS) * HANDFUL]
+        cdef double scale
+        cdef int row, i, place
+        for row in range(HANDFUL):
+            scale = sqrt(self.noise(query.slots[logged[row]]))
+            lucks[row] = scale * edges[strip_of(substream(streams[row], logged[row])) + 1]
+        for i in range(RIVALS):
+            place = query.rivals[i]
+            scale = sqrt(self.noise(query.slots[place]))
+            for row in range(HANDFUL):
+                lucks[(1 + i) * HANDFUL + row] = (
+                    scale * edges[strip_of(substream(streams[row], place))]
+                )
+        query.lucks = lucks
+        return self.loops.sift_draws(&self.table, query, logged)
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         from fastbandit_kernels.race import normal_chances

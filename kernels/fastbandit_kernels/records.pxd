@@ -3,6 +3,7 @@
 
 cdef enum:
     RIVALS = 8
+    HANDFUL = 8  # rows that fill whole vectors, whatever their width
 
 
 cdef struct Table:  # an estimator's state: one record a slot
@@ -42,6 +43,7 @@ cdef struct Query:  # one decision, and its scratch space; each thread has its o
     int full_scans  # to make before trying again to skip arms, since few were skipped
     bint backwards  # the direction of the last long scan
     int rivals[RIVALS]  # places that won lately, the latest first; only ever a hint
+    const double* lucks  # (1 + RIVALS, HANDFUL) an alpha for the logged arm and each rival, by row
 
 
 cdef struct Batch:  # rows to learn from

@@ -254,7 +254,10 @@ cdef class Run:
             beaten, sifted = row, False
             if sifts and steady - row >= 8:
                 query.context = contexts + row * features
-                chosen = agent.sift(query, min(steady - row - 1, 256), events.place + row)
+                chosen = agent.sift(
+                    query, min(steady - row - 1, 256), events.place + row, self.key,
+                    events.first + row,
+                )
                 sifts = sifted = chosen >= 0
                 beaten += max(chosen, 0)
                 if not agent.epsilon:  # otherwise exploration may still pick the logged arm

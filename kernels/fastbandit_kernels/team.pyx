@@ -14,7 +14,8 @@ from fastbandit_kernels.agents cimport Agent, draw_from
 from fastbandit_kernels.arrays cimport ints
 from fastbandit_kernels.draws cimport Stream, next_unit, substream
 from fastbandit_kernels.estimator cimport Estimator
-from fastbandit_kernels.records cimport Query, promote, set_candidates
+from fastbandit_kernels.loops cimport UNDECIDED
+from fastbandit_kernels.records cimport HANDFUL, Query, promote, set_candidates
 
 import numpy as np
 
@@ -24,6 +25,7 @@ cdef enum:
     ROUTER = 0  # among the parts; expert e is part e + 1
     EXPERT = 0  # a ticket: these two, the router's ticket, then the expert's
     CREDITED = 1  # whether the router learnt too
+    SPAN = 16  # rows to route at a time in replay
 
 
 @cython.final
@@ -33,6 +35,7 @@ cdef class Team(Estimator):
     cdef Agent router
     cdef list experts  # their estimators
     cdef int count
+    cdef bint explores  # some part has an epsilon
     cdef object route_array
     cdef const int* route_slots
 
@@ -43,6 +46,7 @@ cdef class Team(Estimator):
         self.agent_at = PySequence_Fast_ITEMS(self.agents)
         self.parts = [agent.estimator for agent in self.agents]
         self.experts = self.parts[1:]
+        self.explores = any([agent.epsilon for agent in self.agents])
         slots = router.estimator.adopt(router.estimator.export(routes), False)
         self.route_array = np.array(slots, np.int32)
         self.route_slots = ints(self.route_array, self.count)
@@ -300,6 +304,36 @@ cdef class Router(Agent):
             return False
         cdef Query* own = self.team.brief(query, part)
         return (<Agent>self.team.agent_at[part]).rules_out(own, substream(stream, 1), place)
+
+    cdef int sift(
+        self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
+    ) noexcept nogil:
+        """Each expert sifts the rows that may be routed to it."""
+        cdef int routes[SPAN]
+        cdef int own[SPAN]
+        cdef int i, expert, span, wanted, passed, done = 0
+        if self.team.explores:
+            return -1
+        while done + HANDFUL <= rows:
+            passed = span = min(<int>SPAN, (rows - done) // HANDFUL * HANDFUL)
+            for i in range(span):
+                routes[i] = UNDECIDED
+            self.team.router.foresee(self.team.consult(query, ROUTER), span, routes)
+            for expert in range(self.team.count):
+                wanted = 0
+                for i in range(span):
+                    own[i] = logged[done + i] if routes[i] in (expert, UNDECIDED) else -1
+                    wanted |= (own[i] >= 0) & (i < passed)
+                if wanted:
+                    passed = min(passed, (<Agent>self.team.agent_at[1 + expert]).sift(
+                        self.team.consult(query, 1 + expert),
+                        (passed + HANDFUL - 1) // HANDFUL * HANDFUL, own, key, -1,
+                    ))
+            if passed < span:
+                return done + passed if passed >= 0 else -1
+            done += span
+            query.context += span * self.team.inputs
+        return done
 
     cdef void retrace(self, Query* query, Stream stream) noexcept nogil:
         next_unit(&stream)  # as `choose` spent on whether to explore
