@@ -3,7 +3,8 @@
 `network.pyx` gives the layout of the common numbers and of an arm's record.
 """
 
-from functools import cache, partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ import optax
 from jax import Array, lax
 
 from fastbandit.aliases import Floats
+from fastbandit.neural.fusing import jitted
 from fastbandit.neural.layers import HEAVIEST, last_layer, padded, product, squashed
 from fastbandit.neural.runtime import find_device
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 BATCH = 512
 FIELDS = 4
+FUSED_WEIGHTS = 4096  # larger networks gain more from XLA's threads and its own products
 # Learning rates of the hidden layers and of the shared output, against that of an arm's output.
 HIDDEN_PACE, SHARED_PACE = 0.25, 2.5
 # The policy gradient's baseline stands this far, in log-odds, above the expected reward. An arm
@@ -50,14 +53,15 @@ class Common(NamedTuple):
         return cls(numbers[:FIELDS], *numbers[FIELDS:].reshape(2, -1))
 
 
-@cache
-def setup(trainer: "Trainer") -> tuple[Plan, Array]:
-    """The dials are on the trainer's device, which draws each call there."""
+@lru_cache(maxsize=1024)
+def compiled(loop: Callable[..., Any], trainer: "Trainer", small: bool) -> Callable[..., Any]:
+    """`loop(plan, dials, ...)`. The dials are on the trainer's device, which draws calls there."""
     coldness = min(1 / trainer.temperature, 1e30) if trainer.temperature else 1e30
     dials = [trainer.learning_rate, trainer.positive_steps, trainer.negative_steps]
     dials += [trainer.optimism, coldness, trainer.prior_events]
     on_device = jax.device_put(np.array(dials, np.float32), find_device(trainer.device))
-    return Plan(trainer.sizes, trainer.loss), on_device
+    fuse = small and trainer.device == "cpu"
+    return partial(jitted(loop, Plan(trainer.sizes, trainer.loss), fuse), on_device)
 
 
 def objective(plan: Plan, weights: Array, output: Array, x: Array, reward: Array) -> Array:
@@ -108,8 +112,7 @@ def with_row(array: Array, index: Array, row: Array) -> Array:
     return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
 
 
-@partial(jax.jit, static_argnums=0)
-def _learn_rows(plan: Plan, dials: Array, numbers: Array, events: Array) -> Array:
+def _learn_rows(plan: Plan, dials: Array, numbers: Array, events: Array) -> list[Array]:
     """An event is its arm's place, its reward, its weight and its context.
 
     All that changes goes in and out as one array, since each costs microseconds to pass.
@@ -127,7 +130,7 @@ def _learn_rows(plan: Plan, dials: Array, numbers: Array, events: Array) -> Arra
     start = Common.split(numbers[size:]), numbers[:size].reshape(len(events), -1)
     count = jnp.count_nonzero(events[:, 0] >= 0)
     common, records = lax.fori_loop(0, count, learn_row, start)
-    return jnp.concatenate([records.ravel(), *common])
+    return [jnp.concatenate([records.ravel(), *common]), count]
 
 
 def learn(
@@ -140,5 +143,6 @@ def learn(
     np.minimum(events[:, 2], HEAVIEST, out=events[:, 2])
     events[: len(rows), 3:] = squashed(rows[:, 2:])
     numbers = np.concatenate([padded(records, room).ravel(), common], dtype=np.float32)
-    numbers = np.asarray(_learn_rows(*setup(trainer), numbers, events))
+    loop = compiled(_learn_rows, trainer, len(common) <= 2 * FUSED_WEIGHTS)
+    numbers = np.asarray(loop(numbers, events)[0])
     return numbers[-len(common) :], numbers[: records.size].reshape(records.shape)

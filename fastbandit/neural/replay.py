@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from fastbandit.aliases import Codes, Floats
 from fastbandit.neural.layers import last_layer, padded, product, squashed
-from fastbandit.neural.online import Common, Plan, learn_event, row_of, setup, with_row
+from fastbandit.neural.online import Common, Plan, compiled, learn_event, row_of, with_row
 from fastbandit_kernels.replay import Events, Run
 
-BLOCK = 32
-CHUNK_CELLS = 1 << 19  # events times arms, or times features, in one call
+BLOCK = 16
+FUSED_WIDTH = 64
+FEW_ROWS = 256
+CHUNK_CELLS = 1 << 20  # events times arms, or times features, in one call
 ABSENT = 1 << 24  # the place of an arm that an event does not offer
 
 
@@ -43,21 +45,24 @@ class Lockstep:
 
     def feed(self, events: Events, contexts: Floats, watchful: bool) -> None:
         widest = max(events.offers.largest_pool, contexts.shape[1], 64)
-        size = max(CHUNK_CELLS >> (widest - 1).bit_length(), 256)
-        for start in range(0, events.size, size):
-            if events.is_cancelled:
-                return
+        room = size = max(CHUNK_CELLS >> (widest - 1).bit_length(), FEW_ROWS)
+        start = 0
+        while start < events.size and not events.is_cancelled:
             rows = slice(start, min(start + size, events.size))
-            if table := _tabulate(events.offers, rows):
-                self._leap(events, rows, size + BLOCK, squashed(contexts[rows]), *table)
+            if table := _tabulate(events.offers, rows, room + BLOCK):
+                self._leap(events, rows, squashed(contexts[rows]), *table)
+                start, size = rows.stop, min(2 * size, room)
+            elif size > FEW_ROWS:
+                size //= 2
             else:
                 for run in self.runs:
                     run.feed(events, contexts, watchful, rows.start, rows.stop)
+                start = rows.stop
 
     def _leap(
-        self, events: Events, rows: slice, room: int, x: Any, arms: Codes, places: Any, shown: Codes
+        self, events: Events, rows: slice, x: Any, arms: Codes, places: Any, shown: Codes
     ) -> None:
-        trainer, starts = self.networks[0].trainer, []
+        trainer, room, starts = self.networks[0].trainer, len(places), []
         first_tie = self.runs[0].policy.ties == "first" and not trainer.temperature
         for run, network in zip(self.runs, self.networks, strict=True):
             draws = padded(run.draws(events, rows.start, rows.stop, first_tie), room, 2)
@@ -66,9 +71,10 @@ class Lockstep:
         facts = np.stack(
             [events.offers.place[rows], shown, events.reward_array[rows]], 1, dtype="f"
         )
-        log = padded(x, room), padded(places, room), padded(facts, room), np.int32(len(x))
+        log = padded(x, room), places, padded(facts, room), np.int32(len(x))
         stacked = map(np.stack, zip(*starts, strict=True))
-        ends = map(np.asarray, _replay_runs(*setup(trainer), log, *stacked))
+        loop = compiled(_replay_runs, trainer, max(*trainer.sizes, places.shape[1]) <= FUSED_WIDTH)
+        ends = map(np.asarray, loop(log, *stacked))
         for run, network, common, records, matched in zip(
             self.runs, self.networks, *ends, strict=True
         ):
@@ -78,15 +84,15 @@ class Lockstep:
             network.take(run.slots(events, arms[taught]), common, records[taught])
 
 
-def _tabulate(offers: Any, rows: slice) -> tuple[Codes, NDArray[np.float32], Codes] | None:
+def _tabulate(offers: Any, rows: slice, room: int) -> tuple[Codes, NDArray[np.float32], Codes] | None:
     """The arms on offer in these rows, the place of each in each row, and which each row showed.
 
     None where rows share so few arms that scoring them all would be a waste.
     """
     pool = offers.pool[rows]
-    changes = np.flatnonzero(np.diff(pool, prepend=-1))
+    changes = np.flatnonzero(np.append(True, pool[1:] != pool[:-1]))
     pools, which = np.unique(pool[changes], return_inverse=True)
-    which = np.repeat(which, np.diff(changes, append=len(pool)))
+    which = np.repeat(which, np.diff(changes, append=room))
     sizes = offers.offsets[pools + 1] - offers.offsets[pools]
     starts = np.cumsum(sizes) - sizes
     place = np.arange(sizes.sum()) - np.repeat(starts, sizes)
@@ -97,7 +103,8 @@ def _tabulate(offers: Any, rows: slice) -> tuple[Codes, NDArray[np.float32], Cod
     step = max(1 << len(arms).bit_length() >> 2, 8)  # few sizes, so little compiling
     places = np.full((len(pools), -(-len(arms) // step) * step), ABSENT, np.float32)
     places[np.repeat(np.arange(len(pools)), sizes), column] = place
-    return arms, places[which], column[starts[which] + offers.place[rows]].astype(np.int32)
+    shown = column.astype(np.int32).take(starts.take(which[: len(pool)]) + offers.place[rows])
+    return arms, places.take(which, 0), shown
 
 
 def _utilities(plan: Plan, dials: Array, common: Common, records: Array, x: Array) -> Array:
@@ -145,7 +152,6 @@ def _replay_run(
     return jnp.concatenate(common), records, matched
 
 
-@partial(jax.jit, static_argnums=0)
 def _replay_runs(plan: Plan, dials: Array, log: Any, *runs: Array) -> Any:
     replay = partial(_replay_run, plan, dials, log)
     if len(runs[0]) > 1:

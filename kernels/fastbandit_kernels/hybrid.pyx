@@ -7,7 +7,7 @@ the features f ⊗ g. That is Li et al.'s Algorithm 2 without its matrices B.
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
 from fastbandit_kernels.arrays cimport doubles
@@ -29,6 +29,14 @@ cdef struct Sketch:  # an arm's estimate, short of the costly part of its varian
     double mean
     double least  # variance
     double most
+
+
+cdef inline double dot_eight(const double* a, const double* b) noexcept nogil:
+    cdef double sums[2]
+    cdef int i
+    for i in range(2):
+        sums[i] = (a[i] * b[i] + a[i + 2] * b[i + 2]) + (a[i + 4] * b[i + 4] + a[i + 6] * b[i + 6])
+    return sums[0] + sums[1]
 
 
 @cython.final
@@ -67,22 +75,24 @@ cdef class Hybrid(Ridge):
     cdef bint is_described(self, int slot) noexcept:
         return fields_of(&self.table, slot)[<int>DESCRIBED] != 0
 
-    cdef Sketch sketch(self, Query* query, int slot) noexcept nogil:
-        cdef int width = self.table.width, i, j
+    cdef inline Sketch sketch(self, Query* query, int slot) noexcept nogil:
+        cdef Py_ssize_t width = self.table.width, i, j, _
         cdef const double* gain = query.work + self.table.padded
         cdef const double* w = head_of(&self.joint.table, JOINT)
         cdef const double* traits = self.traits_of(slot)
         cdef double variance = self.loops.solve(&self.table, query, slot)
-        cdef double borrowed = 0, size = 0, row
+        cdef double borrowed = 0, size = 0
+        cdef double lent[8]
         cdef double reach = self.l2 * fields_of(&self.joint.table, JOINT)[<int>REACH]
-        for j in range(self.traits):
-            if traits[j]:
-                row = 0
-                for i in range(width):
-                    row += w[j * width + i] * gain[i]
-                borrowed += traits[j] * row
-        for i in range(width):
-            size += gain[i] * gain[i]
+        for _ in range(self.table.padded // 8):  # past the width, gain is 0
+            for i in range(8):
+                lent[i] = 0
+            for j in range(self.traits):
+                if traits[j]:
+                    for i in range(8):
+                        lent[i] += traits[j] * w[j * width + i]
+            borrowed, size = borrowed + dot_eight(lent, gain), size + dot_eight(gain, gain)
+            w, gain = w + 8, gain + 8
         return Sketch(
             self.loops.mean(&self.table, query, slot) + self.l2 * borrowed,
             variance,
@@ -115,19 +125,24 @@ cdef class Hybrid(Ridge):
             query.spread[place] = self.whole_spread(query, query.slots[place])
 
     cdef void contend(self, Query* query, double alpha) noexcept nogil:
-        cdef double floor = -INFINITY
         cdef Sketch sketch
-        cdef int place
+        cdef int place, favourite = 0
         for place in range(query.count):
             sketch = self.sketch(query, query.slots[place])
-            query.mean[place] = sketch.mean
-            query.score[place] = sketch.mean + alpha * sqrt(sketch.most)
-            floor = max(floor, sketch.mean + alpha * sqrt(sketch.least))
+            query.mean[place], query.score[place] = sketch.mean, sketch.most
+        for place in range(query.count):
+            query.score[place] = query.mean[place] + alpha * sqrt(query.score[place])
+        for place in range(query.count):
+            favourite = place if query.score[place] > query.score[favourite] else favourite
+        cdef double spread, known = self.whole_spread(query, query.slots[favourite])
+        cdef double floor = query.mean[favourite] + alpha * known
         query.leader_count = 0
         for place in range(query.count):
-            if query.score[place] >= floor - 1e-9 * fabs(floor):
-                query.spread[place] = self.whole_spread(query, query.slots[place])
-                query.score[place] = query.mean[place] + alpha * query.spread[place]
+            if place == favourite or query.score[place] >= floor - 1e-9 * fabs(floor):
+                spread = known
+                if query.slots[place] != query.slots[favourite]:
+                    spread = self.whole_spread(query, query.slots[place])
+                query.score[place] = query.mean[place] + alpha * spread
                 floor = max(floor, query.score[place])
                 query.leaders[query.leader_count] = place
                 query.leader_count += 1

@@ -83,7 +83,7 @@ cdef inline int sift(
     cdef const double* context
     cdef const double* theta
     cdef int block, start, lane, slot, i, group, first = width - table.features
-    cdef double mean, lead, survivors
+    cdef double mean, lead, survivors = 0
     for block in range(rows // LANES):
         start = block * LANES
         for lane in range(LANES):

@@ -52,12 +52,37 @@ cdef void learn(
         theta[j] += gain[j] * error
 
 
+cdef inline double solve_one_line(const double* body, const double* x, double* out) noexcept nogil:
+    """`solve` in registers: a vector load waits long for numbers that were stored one by one."""
+    cdef lanes scaled[PER_LINE]
+    cdef lanes f, total = ZERO
+    cdef double gain[8]
+    cdef int i, j, v
+    for v in range(PER_LINE):
+        f = x[0] * at(body + 8)[v]
+        for i in range(1, (v + 1) * LANES):
+            f += x[i] * at(body + 8 + 8 * i)[v]
+        scaled[v] = f * at(body)[v]
+        total += f * scaled[v]
+    for i in range(8):
+        gain[i] = (<double*>scaled)[i]
+    for j in range(1, 8):
+        for i in range(7):  # loops of one length are unrolled whole
+            if i < j:
+                gain[i] += body[8 + 8 * i + j] * (<double*>scaled)[j]
+    for v in range(PER_LINE):
+        at(out)[v] = strided(gain + v * LANES, 1)
+    return across(total)
+
+
 cdef double solve(const Table* table, Query* query, int slot) noexcept nogil:
     """Returns the variance, and leaves A⁻¹x = U·D·Uᵀx in the second quarter of the work space."""
     cdef int padded = table.padded, column, i, j
     cdef const double* d = table.bodies[slot]
     cdef double* v = query.work
     cdef double* gain = v + padded
+    if padded == 8:
+        return solve_one_line(d, query.x, gain)
     cdef double variance = project(padded, d, query)
     for j in range(padded // LANES):
         at(v)[j] *= at(d)[j]

@@ -1,0 +1,41 @@
+"""Jits a loop of small steps as one CPU kernel.
+
+XLA runs each operation of a loop as a task of its own, which costs more than a small network's
+arithmetic. It fuses only the tiniest loops by itself, but takes a hint for others.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+HINTS = {"xla_cpu_small_call": "true", "inlineable": "false"}
+OPTIONS = {
+    "xla_cpu_multi_thread_eigen": False,  # one kernel can't hand work to a thread pool,
+    "xla_cpu_experimental_ynn_fusion_type": "",  # nor to XLA's library of operations
+    "xla_cpu_prefer_vector_width": 512,
+}
+
+
+@cache
+def jitted(loop: Callable[..., Any], plan: Any, fuse: bool) -> Callable[..., Any]:
+    """`loop(plan, ...)`. It returns several arrays, or XLA would share the one out among threads."""
+    plain = jax.jit(partial(loop, plan))
+
+    @partial(jax.jit, compiler_options=OPTIONS)
+    def fused(*arrays: Any) -> Any:
+        first, *rest = plain(*arrays)
+        return set_xla_metadata(first, **HINTS), *rest  # type: ignore[no-untyped-call]
+
+    def run(*arrays: Any) -> Any:
+        nonlocal fuse
+        if fuse:
+            try:
+                return fused(*arrays)
+            except jax.errors.JaxRuntimeError:  # the hints are no stable part of XLA
+                fuse = False
+        return plain(*arrays)
+
+    return run
