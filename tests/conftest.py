@@ -22,8 +22,13 @@ def every_build(request):
 
 
 @pytest.fixture(params=POLICIES)
-def make(request):
-    return POLICIES[request.param]
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def make(name):
+    return POLICIES[name]
 
 
 @pytest.fixture

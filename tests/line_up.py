@@ -1,11 +1,18 @@
 """The policies that the conformance tests run over, and what those tests share."""
 
+import copy
+import json
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastbandit as fb
+from fastbandit.settings import random_key
+from fastbandit_kernels.replay import Events, Run
 
+FIXTURES = Path(__file__).parent / "fixtures"
 POLICIES = {
     "Random": fb.Random,
     "EpsilonGreedy": fb.EpsilonGreedy,
@@ -29,8 +36,22 @@ POLICIES = {
         [fb.LogisticUCB(3, epsilon=0.1), fb.Thompson({"other": (2, 3)})],
     ),
 }
+NEURAL = {"MLPBandit", "NeuralLinear"}
+FADING = {"FadingThompson", "FadingLinTS", "MixedHierarchical"}
+DEFERRED = {"LogisticUCB", "MLPBandit", "MixedHierarchical"}  # they learn once a reward is final
+ROUTED = {"Hierarchical", "MixedHierarchical"}
+ORDER_FREE = [name for name in POLICIES if name not in NEURAL | FADING | DEFERRED | ROUTED]
 ARMS = ["a", "b", 3, 4]
 X = [0.2, -0.4, 1.0]
+
+
+def only(names):
+    """Narrows a test's `name`, and so its `make`, to these policies."""
+    return pytest.mark.parametrize("name", [name for name in POLICIES if name in names])
+
+
+def all_but(names):
+    return only(POLICIES.keys() - names)
 
 
 def traffic(rows=60, seed=0):
@@ -47,6 +68,21 @@ def trained(make, **options):
 
 def scores(policy):
     return np.array(list(policy.scores(X, ARMS).values()))
+
+
+def recorded_scores(name):
+    """Of the saved fixtures: as they were saved, and after `traffic(1, seed=3)`."""
+    return json.loads((FIXTURES / "format1-scores.json").read_text())[name]
+
+
+def replayed_singly(policy, log):
+    """Matches and their reward, with each event fed alone, which leaves replay no shortcuts."""
+    run = Run(copy.copy(policy), random_key(0), 0, 0)
+    events = Events(0, log._offers, np.array(log.rewards), None, None)
+    contexts = np.array(log.contexts)
+    for row in range(len(log)):
+        run.feed(events, contexts, False, row, row + 1)
+    return run.matched, run.total_reward
 
 
 def future(policy):

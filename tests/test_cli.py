@@ -7,6 +7,7 @@ import pytest
 
 from fastbandit import progress
 from fastbandit.cli import main
+from fastbandit.cli.policies import POLICIES
 
 
 @pytest.fixture
@@ -37,6 +38,28 @@ def test_a_written_day_replays_like_the_built_in_one(run, tmp_path, name):
 
     assert run("simulate", "--out", tmp_path / name, "--events", 3000)[0] == 0
     assert figures(tmp_path / name) == figures("--events", 3000)
+
+
+def test_every_policy_replays_by_name(run):
+    nested = "hierarchical:router=thompson(half_life=50),experts=[lints,mlp(loss=squared)]"
+    options = [part for name in (*POLICIES, nested) for part in ("--policy", name)]
+    status, out, _ = run("replay", "--events", 2000, "--runs", 2, "--json", *options)
+    results = json.loads(out)["results"]
+    assert (status, list(results)) == (0, [*POLICIES, nested])
+    assert all(60 < result["n_matched"] < 140 for result in results.values())
+
+
+def test_the_thesis_runs_on_simulated_days_and_on_logs_alike(run, tmp_path):
+    for day in 0, 1:
+        run("simulate", "--out", tmp_path / f"{day}.txt", "--events", 3000, "--seed", day)
+    simulated, logged = (
+        json.loads(run("bench", "thesis", "--json", *source)[1])
+        for source in (["--days", 2, "--events", 3000], sorted(tmp_path.iterdir()))
+    )
+    assert (simulated["simulated"], logged["simulated"]) == (True, False)
+    assert simulated["rows"] == logged["rows"]
+    out = run("bench", "thesis", tmp_path / "0.txt", "--runs", 2)[1]
+    assert all(part in out for part in ("P = N = 1", "Two-level", "policy_gradient", "6.75%"))
 
 
 def test_options_name_a_tables_columns(run, tmp_path):

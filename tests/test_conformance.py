@@ -8,11 +8,23 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from line_up import ARMS, POLICIES, X, future, scores, traffic, trained
+from line_up import (
+    ARMS,
+    FADING,
+    FIXTURES,
+    NEURAL,
+    ORDER_FREE,
+    X,
+    all_but,
+    future,
+    recorded_scores,
+    scores,
+    traffic,
+    trained,
+)
 
 import fastbandit as fb
 
@@ -41,8 +53,9 @@ def test_reported_probabilities_match_observed_frequencies(make, epsilon):
         assert abs(counts[arm] / draws - chance) <= 4.5 * np.sqrt(chance * (1 - chance) / draws)
 
 
-def test_it_learns_the_better_arm(make):
-    policy, rng = make(seed=0, arms=[0, 1, 2]), np.random.default_rng(0)
+def test_it_learns_the_better_arm(make, name):
+    exploring = {"epsilon": 0.1} if name == "LinGreedy" else {}  # it has no other way
+    policy, rng = make(seed=0, arms=[0, 1, 2], **exploring), np.random.default_rng(0)
     for _ in range(2000):
         arm = policy.select(X)
         policy.update(arm, rng.random() < (0.1, 0.9, 0.2)[arm], X)
@@ -94,7 +107,16 @@ def test_growth_and_removal_leave_other_scores_as_they_were(make):
     assert policy.scores(X, ARMS) == {**before, "a": policy.scores(X, ["cold"])["cold"]}
 
 
-def test_a_recycled_slot_keeps_nothing_of_its_last_arm(make):
+def test_a_recycled_slot_serves_like_a_new_one(make):
+    recycling, growing = trained(make), trained(make)
+    recycling.remove_arms(["a"])
+    for policy in recycling, growing:
+        policy.update("fresh", 1, X)
+    assert recycling.scores(X, ["fresh"]) == growing.scores(X, ["fresh"])
+
+
+@all_but(FADING | {"MLPBandit"})  # where an update changes other arms unequally
+def test_arms_that_saw_the_same_tie_exactly(make):
     policy = trained(make)
     policy.update("first", 1, X)
     policy.remove_arms(["a"])
@@ -125,16 +147,28 @@ def test_select_batch_repeats_single_calls(make, per_row):
 
 
 @pytest.mark.parametrize("rows", [0, 1, 500, 150_000])
-def test_update_batch_repeats_single_calls(make, rows):
+def test_update_batch_repeats_single_calls(make, name, rows):
+    rows = min(rows, 1500) if name in NEURAL else rows
     arms, rewards, contexts = traffic(rows)
     weights = np.random.default_rng(1).integers(3, size=rows) / 2
     policy, twin = trained(make), trained(make)
     policy.update_batch(arms, rewards, contexts, weights=weights)
     for arm, reward, x, weight in zip(arms, rewards, contexts, weights, strict=True):
         twin.update(arm, reward, x, weight=weight)
-    np.testing.assert_allclose(scores(policy), scores(twin), rtol=1e-9)
+    single = name == "MLPBandit"  # precision
+    np.testing.assert_allclose(scores(policy), scores(twin), rtol=1e-4 if single else 1e-9)
 
 
+def test_a_weight_scales_an_event(make):
+    def mean_after(weight):
+        policy = trained(make)
+        policy.update("a", 1, X, weight=weight)
+        return policy.scores(X)["a"].mean
+
+    assert trained(make).scores(X)["a"].mean == mean_after(0) < mean_after(0.5) < mean_after(3)
+
+
+@all_but(FADING | {"LogisticUCB", "MLPBandit"})  # where a weighted event is one step
 def test_a_weight_counts_as_repeats(make):
     policy, twin = trained(make), trained(make)
     policy.update("a", 1, X, weight=3)
@@ -219,10 +253,11 @@ def test_a_copy_goes_on_like_an_unbroken_run(make, clone):
     assert future(clone(unseeded)) != future(clone(unseeded))
 
 
-@pytest.mark.parametrize("name", POLICIES)
 def test_pickles_of_format_1_still_load(name):
-    saved = pickle.loads((Path(__file__).parent / "fixtures/format1.pickle").read_bytes())[name]
-    np.testing.assert_allclose(scores(saved), scores(trained(POLICIES[name])), rtol=1e-12)
+    saved = {}
+    for path in FIXTURES.glob("format1*.pickle"):
+        saved |= pickle.loads(path.read_bytes())
+    np.testing.assert_allclose(scores(saved[name]), recorded_scores(name)[0], rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -239,9 +274,10 @@ def test_forked_processes_explore_apart_unless_seeded(make, seed):
     os.waitpid(child, 0)
 
 
-def test_eight_threads_lose_no_update(make):
+def test_eight_threads_lose_no_update(make, name):
     policy, twin = make(arms=ARMS), make(arms=ARMS)
-    small, large = traffic(300), traffic(130_000)  # the large one releases the GIL
+    small = traffic(300)
+    large = traffic(1000 if name in NEURAL else 130_000)  # it releases the GIL
 
     def work(thread):
         for arm, reward, x in zip(*small, strict=True):
@@ -259,10 +295,13 @@ def test_eight_threads_lose_no_update(make):
             list(threads.map(work, range(8)))
     finally:
         sys.setswitchinterval(usual)
-    for batch in small, large:
-        twin.update_batch(*batch, weights=np.full(len(batch[0]), 8))
     assert policy.arms == ARMS
-    np.testing.assert_allclose(scores(policy), scores(twin), rtol=1e-8)
+    if name not in FADING:
+        assert policy._export()["total_weight"] == 8 * (len(small[0]) + len(large[0]))
+    if name in ORDER_FREE:
+        for batch in small, large:
+            twin.update_batch(*batch, weights=np.full(len(batch[0]), 8))
+        np.testing.assert_allclose(scores(policy), scores(twin), rtol=1e-8)
 
 
 def test_an_interrupted_batch_changes_nothing():

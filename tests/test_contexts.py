@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import fastbandit as fb
-from fastbandit_kernels import estimator
+from fastbandit_kernels import store
 
 SCHEMA = {"age": float, "device": ["ios", "web"], "tier": [1, 2]}
 RECORDS = [
@@ -126,7 +126,7 @@ def test_bad_models_are_refused(features, settings, message):
 
 def test_a_model_past_the_size_limit_is_refused_whole(monkeypatch):
     policy = taught(5, ENCODED)
-    monkeypatch.setattr(estimator, "MAX_MODEL_BYTES", 10_000)
+    monkeypatch.setattr(store, "MAX_MODEL_BYTES", 10_000)
     with pytest.raises(ValueError, match="remove old arms"):
         policy.update_batch(range(100), np.ones(100), np.ones((100, 5)))
     assert policy.arms == ["a", "b"]

@@ -7,11 +7,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from line_up import ARMS, X, future, scores, trained
+from line_up import ARMS, X, all_but, future, scores, trained
 
 import fastbandit as fb
 
 
+@all_but({"MixedHierarchical"})  # whose earlier slots tell which expert is choosing
 def test_each_slots_probability_is_given_the_slots_before_it(make):
     policy = trained(make, epsilon=0.3)
     for _ in range(20):
@@ -39,6 +40,7 @@ def test_each_slot_explores_on_its_own():
     assert np.mean([slate == tuple(range(10)) for slate in slates]) == pytest.approx(0.36, abs=0.04)
 
 
+@all_but({"MixedHierarchical"})  # whose update can only guess the expert
 def test_learn_equals_an_update_a_slot(make):
     policy, twin = trained(make), trained(make)
     x = np.array(X)
@@ -67,7 +69,7 @@ def test_learning_passes_over_an_arm_removed_from_a_closed_set(make):
     policy.remove_arms(["a"])
     policy.learn(decision, 1)
     assert policy.arms == ["b"]
-    assert policy.scores(X)["b"].mean > 0.5
+    assert policy.scores(X)["b"].mean > make().scores(X, ["b"])["b"].mean
 
 
 def test_a_restored_snapshot_repeats_its_choices_but_never_its_ids(make):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from line_up import ARMS, POLICIES, X, scores, trained
+from line_up import ARMS, DEFERRED, FADING, POLICIES, X, all_but, only, scores, trained
 
 import fastbandit as fb
 
@@ -20,6 +20,7 @@ def show(joiner, candidates=ARMS, now=0, k=1, x=X):
     return decision
 
 
+@all_but(DEFERRED)
 @pytest.mark.parametrize("default", [0, 0.25])
 def test_an_impression_counts_at_once_and_a_reward_corrects_it(make, default):
     joiner = fb.Joiner(trained(make), 10, default_reward=default)
@@ -32,7 +33,32 @@ def test_an_impression_counts_at_once_and_a_reward_corrects_it(make, default):
     assert joiner.flush(10).rewards.tolist() == [default, 1]
 
 
-@given(name=st.sampled_from(list(POLICIES)), data=st.data())
+@only(DEFERRED)
+@pytest.mark.parametrize("default", [0, 0.25])
+def test_a_policy_that_cannot_be_corrected_learns_when_the_window_closes(make, default):
+    joiner, direct = fb.Joiner(trained(make), 10, default_reward=default), trained(make)
+    decision = show(joiner, k=2)
+    joiner.reward(decision.id, decision.arms[1], now=5)
+    joiner = pickle.loads(pickle.dumps(joiner))
+    direct.learn(decision, [default, 1])
+    assert joiner.flush(10).rewards.tolist() == [default, 1]
+    np.testing.assert_allclose(scores(joiner.policy), scores(direct), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [fb.LinUCB, fb.LogisticUCB, fb.MLPBandit, fb.NeuralLinear])
+def test_a_new_arm_that_earns_nothing_does_not_take_a_whole_window(kind):
+    joiner, rng = fb.Joiner(kind(3, seed=0), 1e6), np.random.default_rng(0)
+    joiner.policy.update_batch(["old"] * 2000, rng.random(2000) < 0.1, [X] * 2000)
+    chosen = []
+    for _ in range(2000):
+        decision = show(joiner, ["old", "new"])
+        chosen.append(decision.arm)
+        if decision.arm == "old" and rng.random() < 0.1:
+            joiner.reward(decision.id, "old", now=1)
+    assert chosen.count("new") < 400
+
+
+@given(name=st.sampled_from(sorted(POLICIES.keys() - FADING - {"NeuralLinear"})), data=st.data())
 def test_any_order_of_repeated_events_counts_each_once(name, data):
     direct, joiner = trained(POLICIES[name]), fb.Joiner(trained(POLICIES[name]), 100)
     decisions = [direct.decide([now, 1, -1], ARMS, k=2, now=now) for now in range(4)]
@@ -46,8 +72,9 @@ def test_any_order_of_repeated_events_counts_each_once(name, data):
             joiner.reward(event[0].id, event[1], now=50)
     rewards = [[1, 0], [0, 1], [0, 1], [0, 0]]
     list(map(direct.learn, decisions, rewards))
-    np.testing.assert_allclose(scores(joiner.policy), scores(direct), rtol=1e-9)
     assert joiner.flush(200).rewards.tolist() == np.ravel(rewards).tolist()
+    tolerance = 1e-5 if name == "MLPBandit" else 1e-9
+    np.testing.assert_allclose(scores(joiner.policy), scores(direct), rtol=tolerance)
 
 
 def test_every_outcome(make):

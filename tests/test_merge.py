@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from line_up import POLICIES, X, scores, traffic, trained
+from line_up import FADING, NEURAL, ORDER_FREE, POLICIES, X, all_but, only, scores, traffic, trained
 
 import fastbandit as fb
 
 
 @given(
-    name=st.sampled_from(list(POLICIES)),
+    name=st.sampled_from(ORDER_FREE),
     sizes=st.lists(st.sampled_from([0, 1, 5, 200]), min_size=1, max_size=4),
     from_base=st.booleans(),
 )
@@ -63,6 +63,13 @@ def test_a_merged_model_still_skips_only_losers():
         assert merged.select(x) == max(totals, key=totals.get)
 
 
+@only(FADING | NEURAL)
+def test_policies_that_depend_on_the_order_of_events_are_refused(make):
+    with pytest.raises(ValueError, match="the order of its events"):
+        fb.merge([trained(make), trained(make)])
+
+
+@all_but(FADING | NEURAL)
 def test_an_arm_that_one_shard_removed_stays_removed(make):
     base = trained(make)
     one, other = copy.copy(base), copy.copy(base)
@@ -70,6 +77,7 @@ def test_an_arm_that_one_shard_removed_stays_removed(make):
     assert set(fb.merge([other, one], base=base).arms) == {"b", 3, 4}
 
 
+@all_but(FADING | NEURAL)
 def test_what_cannot_be_merged_is_refused(make):
     policy, later = trained(make), trained(make)
     later.update("a", 1, X)

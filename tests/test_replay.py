@@ -1,3 +1,4 @@
+import gc
 import json
 import signal
 import threading
@@ -234,9 +235,13 @@ def test_an_interrupt_stops_every_thread(monkeypatch, threads):
     log, before = news_day(300_000), threading.active_count()
     main = threading.main_thread().ident
     timer = threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT])
+    gc.disable()  # an interrupt that lands in one of its callbacks is lost
     timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        fb.replay(fb.Thompson(), log, runs=2000)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fb.replay(fb.Thompson(), log, runs=2000)
+    finally:
+        gc.enable()
     timer.join()
     assert threading.active_count() == before
 

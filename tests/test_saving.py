@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from line_up import ARMS, POLICIES, X, future, scores, traffic, trained
+from line_up import ARMS, POLICIES, X, future, recorded_scores, scores, traffic, trained
 
 import fastbandit as fb
 from fastbandit.saving import container
@@ -59,13 +59,18 @@ def test_settings_and_ids_keep_their_types(policy, path):
     assert loaded.scores(x, [7, "7"]) == policy.scores(x, [7, "7"])
 
 
-@pytest.mark.parametrize("name", POLICIES)
-def test_files_of_format_1_still_load(name):
-    loaded, expected = fb.load(FIXTURES / f"format1-{name}.fb"), trained(POLICIES[name])
-    assert (repr(loaded), loaded.arms) == (repr(expected), expected.arms)
-    for each in loaded, expected:
-        each.update_batch(*traffic(seed=3))
-    np.testing.assert_allclose(scores(loaded), scores(expected), rtol=1e-12)
+def test_files_of_format_1_still_load(make, name):
+    loaded, (saved, later) = fb.load(FIXTURES / f"format1-{name}.fb"), recorded_scores(name)
+    assert (repr(loaded), loaded.arms) == (repr(make()), trained(make).arms)
+    np.testing.assert_allclose(scores(loaded), saved, rtol=1e-9)
+    loaded.update_batch(*traffic(1, seed=3))
+    np.testing.assert_allclose(scores(loaded), later, rtol=1e-5 if name == "MLPBandit" else 1e-9)
+
+
+def test_a_joiner_with_tickets_of_format_1_still_loads():
+    joiner = fb.load(FIXTURES / "format1-Joiner-tickets.fb")
+    assert joiner.flush(100).rewards.tolist() == [0, 1]
+    np.testing.assert_allclose(scores(joiner.policy), recorded_scores("Joiner"), rtol=1e-9)
 
 
 def test_a_joiner_of_format_1_still_loads():

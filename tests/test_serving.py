@@ -59,7 +59,8 @@ def serve(bandit):
 
 
 def has_learnt(bandit):
-    return bandit.policy.scores(X, ["b"])["b"].mean > 0.99
+    is_split = isinstance(bandit.policy, fb.Hierarchical)  # an expert sees only a share
+    return bandit.policy.scores(X, ["b"])["b"].mean > (0.95 if is_split else 0.99)
 
 
 def test_one_process_serves_any_policy_and_goes_on_after_a_restart(make, tmp_path):
@@ -89,6 +90,19 @@ def test_a_fleet_serves_any_policy(make, redis_server, tmp_path):
             worker.close()
     assert counts == {"shown": 200, "applied": 200}
     assert redis_server.client.xlen(EVENTS) == 1
+
+
+def test_arm_features_reach_the_learner(redis_server, tmp_path):
+    def mean_of(arm):
+        return worker.policy.scores(X, [arm])[arm].mean
+
+    with (
+        learning(redis_server, tmp_path),
+        Worker(redis_server.url, fb.HybridLinUCB(3, 1)) as worker,
+    ):
+        worker.add_arms({"b": [1], "like b": [1], "unlike b": [-1]})
+        serve(worker)
+        eventually(lambda: mean_of("like b") > mean_of("unlike b") + 0.3)
 
 
 @pytest.mark.parametrize("failing", ["checkpoint", "rename"])

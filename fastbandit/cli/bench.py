@@ -1,6 +1,7 @@
 """`fastbandit bench`."""
 
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -50,7 +51,7 @@ def thesis(
 
     def each_day() -> Iterator[Any]:
         for day in range(count):
-            if click.get_text_stream("stderr").isatty():
+            if sys.stderr.isatty():
                 click.echo(f"Day {day + 1} of {count}", err=True)
             yield sources[day] if sources else news_day(size, seed + day)
 

@@ -23,8 +23,8 @@ from fastbandit.policies.base import Policy
 from fastbandit.progress import progress_bar
 from fastbandit.settings import number, random_key, whole_number
 from fastbandit.threads import thread_count
-from fastbandit_kernels.store import MAX_MODEL_BYTES
 from fastbandit_kernels.replay import Events, Run
+from fastbandit_kernels.store import MAX_MODEL_BYTES
 
 MAX_RUNS = 10_000
 Jobs: TypeAlias = list[tuple[str, Run]]

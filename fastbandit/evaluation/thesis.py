@@ -115,7 +115,8 @@ def tables(rows: Sequence[Row], level: float) -> str:
     def with_interval(value: float, interval: Interval, form: str) -> list[str]:
         return [percent(value, form), " to ".join(percent(end, form) for end in interval)]
 
-    interval, blocks = f"{100 * level:g}% interval", {}
+    interval = f"{100 * level:g}% interval"
+    blocks: dict[str, list[list[str]]] = {}
     for row in rows:
         header = [row.table, "CTR", interval, "over LinUCB", interval, "thesis", "over LinUCB"]
         ours = with_interval(row.lift, row.lift_interval, "+.1")

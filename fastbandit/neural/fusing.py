@@ -21,7 +21,7 @@ OPTIONS = {
 
 @cache
 def jitted(loop: Callable[..., Any], plan: Any, fuse: bool) -> Callable[..., Any]:
-    """`loop(plan, ...)`. It returns several arrays, or XLA would share the one out among threads."""
+    """`loop(plan, ...)`. It must return several arrays: XLA would split one among threads."""
     plain = jax.jit(partial(loop, plan))
 
     @partial(jax.jit, compiler_options=OPTIONS)

@@ -102,6 +102,7 @@ class Trainer:
 
     first_squares = 4.0  # where Adagrad's sums start
     prior_events = 50.0  # what a new output counts as having seen, against open impressions
+    least_variance = 0.01  # that an open impression's reward counts as having
 
     def ready(self) -> None:
         find_device(self.device)

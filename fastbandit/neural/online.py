@@ -33,7 +33,7 @@ ADAGRAD = optax.scale_by_rss(eps=0)
 
 
 class Plan(NamedTuple):
-    """What a compiled loop is specialised for. Other settings are `dials`, and cost no compiling."""
+    """What a compiled loop is specialised for. Other settings are `dials`: they cost nothing."""
 
     sizes: tuple[int, ...]
     loss: str
@@ -58,7 +58,7 @@ def compiled(loop: Callable[..., Any], trainer: "Trainer", small: bool) -> Calla
     """`loop(plan, dials, ...)`. The dials are on the trainer's device, which draws calls there."""
     coldness = min(1 / trainer.temperature, 1e30) if trainer.temperature else 1e30
     dials = [trainer.learning_rate, trainer.positive_steps, trainer.negative_steps]
-    dials += [trainer.optimism, coldness, trainer.prior_events]
+    dials += [trainer.optimism, coldness, trainer.prior_events, trainer.least_variance]
     on_device = jax.device_put(np.array(dials, np.float32), find_device(trainer.device))
     fuse = small and trainer.device == "cpu"
     return partial(jitted(loop, Plan(trainer.sizes, trainer.loss), fuse), on_device)
@@ -93,22 +93,22 @@ def learn_event(
 
     def step(_: Array, before: Any) -> Any:
         values, squares = before
-        gradients = jax.grad(lambda v: weight * objective(plan, *v, x, scaled))(values)
+        gradients = jax.grad(lambda v: weight * objective(plan, v[0], v[1], x, scaled))(values)
         moves, state = ADAGRAD.update(gradients, optax.ScaleByRssState(squares))
         moves = -dials[0] * pace * moves[0], -dials[0] * moves[1]
         return optax.apply_updates(values, moves), state.sum_of_squares
 
     start = (common.weights, record[:units]), (common.squares, record[units : 2 * units])
     (weights, output), (squares, own) = lax.fori_loop(0, steps.astype(jnp.int32), step, start)
-    tail = record[2 * units :] + weight * np.float32([1, 0, 0])
+    tail = record[2 * units :] + weight * np.array([1, 0, 0], np.float32)
     return Common(fields, weights, squares), jnp.concatenate([output, own, tail])
 
 
-def row_of(array: Array, index: Array) -> Array:
+def row_of(array: Array, index: Array) -> Any:
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
-def with_row(array: Array, index: Array, row: Array) -> Array:
+def with_row(array: Array, index: Array, row: Array) -> Any:
     return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
 
 

@@ -48,7 +48,7 @@ def refit(
     room = max(1 << (len(arms) - 1).bit_length(), 32)
     start = weights.astype(np.float32), padded(outputs, room)
     batches = x, shown.astype(np.int32), (rewards[rows] / scale - centre).astype(np.float32)
-    dials = np.float32([refitter.learning_rate, 1 / len(rewards)])
+    dials = np.array([refitter.learning_rate, 1 / len(rewards)], np.float32)
     dials = jax.device_put(dials, find_device(refitter.device))
     trained = np.asarray(_train(refitter.sizes, dials, start, batches))
     return trained if np.isfinite(trained).all() else weights
@@ -59,7 +59,7 @@ def _train(sizes: tuple[int, ...], dials: Array, start: Any, batches: Any) -> Ar
     rate, penalty = dials
     optimiser = optax.adam(lambda step: rate * (1 - step / STEPS))
 
-    def loss(values: Any, x: Array, arms: Array, targets: Array) -> Array:
+    def loss(values: Any, x: Array, arms: Array, targets: Array) -> Any:
         weights, outputs = values
         predicted = (last_layer(sizes, weights, x) * outputs[arms]).sum(1)
         size = (weights**2).sum() + (outputs[:, 1:] ** 2).sum()

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import NDArray
 
 from fastbandit.aliases import Codes, Floats
 from fastbandit.neural.layers import last_layer, padded, product, squashed
@@ -84,7 +83,7 @@ class Lockstep:
             network.take(run.slots(events, arms[taught]), common, records[taught])
 
 
-def _tabulate(offers: Any, rows: slice, room: int) -> tuple[Codes, NDArray[np.float32], Codes] | None:
+def _tabulate(offers: Any, rows: slice, room: int) -> tuple[Codes, Any, Codes] | None:
     """The arms on offer in these rows, the place of each in each row, and which each row showed.
 
     None where rows share so few arms that scoring them all would be a waste.
@@ -113,10 +112,12 @@ def _utilities(plan: Plan, dials: Array, common: Common, records: Array, x: Arra
     outputs, squares = records[:, :units], records[:, units : 2 * units]
     if plan.loss != "policy_gradient":
         outputs += common.weights[-units:]
-    hopeful = product(outputs, layer) + dials[3] * jnp.sqrt(product(1 / squares, layer**2))
-    events, pending, surprise = records[:, 2 * units :].T
-    shift = surprise / (dials[5] + events + pending) / (common.fields[2] - common.fields[1])
-    return (hopeful if plan.loss == "squared" else jax.nn.sigmoid(hopeful)) + shift[:, None]
+    (events, pending, surprise), (_, low, high, mean) = records[:, 2 * units :].T, common.fields
+    doubt = product(1 / squares, layer**2)
+    coming = (pending * (mean * (1 - mean) + dials[6]))[:, None]
+    hopeful = product(outputs, layer) + dials[3] * doubt * lax.rsqrt(doubt + coming * doubt**2)
+    shift = surprise / (dials[5] + events + pending) / (high - low)
+    return jnp.add(hopeful if plan.loss == "squared" else jax.nn.sigmoid(hopeful), shift[:, None])
 
 
 def _replay_run(

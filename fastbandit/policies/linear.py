@@ -92,9 +92,9 @@ class LinGreedy(LinearPolicy):
 
 
 class LinTS(LinearPolicy):
-    """Linear Thompson sampling: the top draw from `N(xᵀA⁻¹b, alpha²·σ²·xᵀA⁻¹x)`.
+    """Linear Thompson sampling: the top draw from `N(xᵀA⁻¹b, alpha²·noise·xᵀA⁻¹x)`.
 
-    Each arm's noise σ is learnt, so rewards may have any scale. Agrawal and Goyal (2013),
+    Each arm's noise is learnt, so rewards may have any scale. Agrawal and Goyal (2013),
     "Thompson sampling for contextual bandits with linear payoffs".
 
     >>> policy = LinTS(1)
@@ -150,7 +150,7 @@ class LogisticUCB(LinearPolicy):
 
 
 class HybridLinUCB(LinearPolicy):
-    """LinUCB with coefficients that all arms share, on the outer product of x and the arm's features.
+    """LinUCB with shared coefficients too, on the outer product of x and the arm's features.
 
     `add_arms({arm: features})` describes the arms, and a new one starts from what like arms taught.
     `intercept` puts a constant 1 in both vectors. Li, Chu, Langford and Schapire (2010).

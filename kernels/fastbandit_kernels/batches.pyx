@@ -75,7 +75,8 @@ cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nog
 
 cdef Batch as_batch(Estimator estimator, rewards, contexts, weights) except *:
     cdef Py_ssize_t rows = len(rewards)
-    cdef Batch batch = Batch(doubles(contexts, rows * estimator.inputs), doubles(rewards, rows), NULL)
+    cdef const double* numbers = doubles(contexts, rows * estimator.inputs)
+    cdef Batch batch = Batch(numbers, doubles(rewards, rows), NULL)
     if weights is not None:
         batch.weights = doubles(weights, rows)
     return batch

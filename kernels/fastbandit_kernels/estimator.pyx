@@ -4,7 +4,7 @@ Methods that take a Query run without the GIL. Those that read may run in many t
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, exp2, floor, fmod
+from libc.math cimport INFINITY, NAN, exp2, fmod
 
 from fastbandit_kernels.arrays cimport aligned, longs
 from fastbandit_kernels.records cimport set_candidates
@@ -21,7 +21,7 @@ cdef class Estimator(Store):
 
     cdef int fade_by(self, object half_life) except -1:
         if half_life is not None:
-            self.half_life, self.period = half_life, max(floor(half_life / 16), 1)
+            self.half_life, self.period = half_life, max(half_life // 16, 1)
             self.entangled, self.ticket_size = True, max(self.ticket_size, 1)
         return 0
 

@@ -52,7 +52,8 @@ cdef class Logistic(Ridge):
             return
         self.assess(query, alpha)
         for place in range(query.count):
-            query.leaders[place], query.score[place] = place, query.mean[place] + query.spread[place]
+            query.leaders[place] = place
+            query.score[place] = query.mean[place] + query.spread[place]
         query.leader_count = query.count
 
     cdef bint is_beaten(self, Query* query, double alpha, int place) noexcept nogil:

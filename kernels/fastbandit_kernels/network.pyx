@@ -27,7 +27,8 @@ cdef enum:
     EVENTS = 0
     LOWEST = 1  # rewards are scaled from these two to 0 and 1
     HIGHEST = 2
-    FIELDS = 4  # the last is the running mean of scaled rewards
+    MEAN = 3  # a running one, of scaled rewards
+    FIELDS = 4
     QUEUE = 512
 
 
@@ -38,7 +39,7 @@ cdef class Network(Estimator):
     cdef int units  # of the last layer, and a constant one before them
     cdef bint linear  # outputs have no sigmoid
     cdef bint shares  # the shared output is added to each arm's
-    cdef double optimism, click_weight, first_squares, evidence
+    cdef double optimism, click_weight, first_squares, evidence, least_variance
     cdef object queue_arrays
     cdef int* queued_slots
     cdef double* queued  # rows of reward, weight and context
@@ -51,7 +52,7 @@ cdef class Network(Estimator):
         self.linear, self.shares = trainer.loss == "squared", trainer.loss != "policy_gradient"
         self.optimism, self.first_squares = trainer.optimism, trainer.first_squares
         self.click_weight = trainer.positive_steps / trainer.negative_steps
-        self.evidence = trainer.prior_events
+        self.evidence, self.least_variance = trainer.prior_events, trainer.least_variance
         self.entangled = self.deferred = self.fallible = True
         self.ticket_size, self.scratch = 1, self.trunk.scratch + 2 * self.units
         self.cost = 40 + 3 * self.units + self.trunk.size / 16
@@ -87,12 +88,16 @@ cdef class Network(Estimator):
     cdef inline double output(self, const Query* query, int slot, double* bonus) noexcept nogil:
         """An arm's output before any sigmoid, and the allowance for what it has not yet seen."""
         cdef const double* record = head_of(&self.table, slot)
-        cdef double total = query.norm if self.shares else 0, doubt = 0
+        cdef double total = query.norm if self.shares else 0, doubt = 0, mean, variance
         cdef int j
         for j in range(self.units):
             if query.scratch[j]:
                 total += query.scratch[j] * record[j]
                 doubt += query.scratch[self.units + j] / record[self.units + j]
+        if self.pending(slot).count:  # each will add about the rewards' variance to the squares
+            mean = self.common[<int>MEAN]
+            variance = mean * (1 - mean) + self.least_variance
+            doubt /= 1 + self.pending(slot).count * variance * doubt
         bonus[0] = self.optimism * sqrt(doubt)
         return total
 

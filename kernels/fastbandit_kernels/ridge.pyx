@@ -68,7 +68,7 @@ cdef class Ridge(Estimator):
         self.fade_by(half_life)
         if self.half_life:
             self.fading = Workspace(self)
-            self.pulls = np.eye(width), np.zeros(width), np.zeros(width), np.arange(width, dtype="i")
+            self.pulls = np.eye(width), *np.zeros((2, width)), np.arange(width, dtype=np.int32)
             self.to_prior.contexts = doubles(self.pulls[0], width * width)
             self.to_prior.rewards = doubles(self.pulls[1], width)
             self.to_prior.weights = doubles(self.pulls[2], width)
@@ -169,7 +169,8 @@ cdef class Ridge(Estimator):
         fields[<int>SQUARES] *= factor
         fields[<int>TIGHTEN_AT] = 1e300
         self.restore_prior(slot, factor)
-        fields[<int>WEIGHT], fields[<int>UPDATES], fields[<int>TIGHTEN_AT] = weight, updates, renewal
+        fields[<int>WEIGHT], fields[<int>UPDATES] = weight, updates
+        fields[<int>TIGHTEN_AT] = renewal
         fields[<int>REACH] = 1 / sqrt(factor / (reach * reach) + (1 - factor) * self.l2 / 1.00001)
 
     cdef void restore_prior(self, int slot, double factor) noexcept nogil:

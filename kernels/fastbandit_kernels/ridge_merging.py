@@ -40,7 +40,8 @@ def misfit(model: Model, theta: Floats) -> Floats:
 def to_sums(model: Model) -> Floats:
     """[A | b] of a single model. Only for one that is well conditioned, as a hybrid's W is."""
     root = _root(*model[:2])[0]
-    return root.T @ np.column_stack([root, root @ model[2][0]])
+    sums: Floats = root.T @ np.column_stack([root, root @ model[2][0]])
+    return sums
 
 
 def from_sums(sums: Floats) -> Model:
