@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fastbandit.policies.merging import merge
     from fastbandit.saving import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "UCB1",
     "Arm",
