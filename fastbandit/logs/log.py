@@ -32,6 +32,7 @@ class Log:
     list an event; without it, every logged arm counts as on offer throughout. `propensities` are
     the logger's probabilities of showing each arm, or "uniform" over that event's candidates.
     `timestamps` are seconds or datetimes. Rows that share a `decision_ids` value are one slate.
+    In a subsampled log, `weights` say how many events each row stands for.
 
     >>> log = Log(["a", "b", "a"], [1, 0, 0], [[0.1], [0.5], [0.9]], propensities="uniform")
     >>> len(log), log.arm_ids, log.features
@@ -50,6 +51,7 @@ class Log:
         positions: ArrayLike | None = None,
         arm_features: Mapping[Any, ArrayLike] | None = None,
         decision_ids: Iterable[str | int] | ArrayLike | Coded | None = None,
+        weights: ArrayLike | None = None,
     ) -> None:
         self._offers = Offers.build(arms, candidates)
         self._lists_candidates = candidates is not None
@@ -63,6 +65,7 @@ class Log:
             ("timestamps", timestamps, _seconds),
             ("positions", positions, _whole_numbers),
             ("decision_ids", decision_ids, _ids),
+            ("weights", weights, _weights),
         ):
             if values is not None or name == "rewards":
                 self._columns[name] = convert(values, name)
@@ -169,6 +172,10 @@ class Log:
         ids: Coded | None = self._columns.get("decision_ids")
         return None if ids is None else ids.tolist()
 
+    @property
+    def weights(self) -> Floats | None:
+        return self._optional("weights")
+
     def write(self, path: str | os.PathLike[str]) -> None:
         """Saves the log in the format that the extension names; `read_log` needs no options."""
         from fastbandit.logs.writing import write_log
@@ -215,6 +222,12 @@ def _own_numbers(values: Any, name: str) -> Floats:
 def _probabilities(values: Any, name: str) -> Floats:
     column = _own_numbers(values, name)
     _require((column > 0) & (column <= 1), column, name, "above 0 and at most 1")
+    return column
+
+
+def _weights(values: Any, name: str) -> Floats:
+    column = _own_numbers(values, name)
+    _require(column > 0, column, name, "above 0")
     return column
 
 
