@@ -40,9 +40,13 @@ class Recipe:
     text: str
     kind: Any
     settings: dict[str, Any]
+    saved: fb.Policy | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Recipe":
+        if text.endswith(".fb"):
+            saved = fb.load(text)
+            return cls(text, None, {}, saved if isinstance(saved, fb.Policy) else saved.policy)
         name, _, listed = text.partition(":")
         recipe = cls._from_nodes(name, _keywords(listed), text)
         recipe.build(1, 1)  # so that a bad value is reported before a long read
@@ -82,6 +86,8 @@ class Recipe:
                 return list(map(made, value))
             return value.build(features, arm_features) if isinstance(value, Recipe) else value
 
+        if self.saved is not None:
+            return self.saved
         needs = [name for name in _FROM_LOG if name in inspect.signature(self.kind).parameters]
         if needs and not features:
             raise ValueError(f"{self.text} needs features: name their columns with --features")

@@ -2,12 +2,11 @@
 
 import html
 import math
+import os
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, TypeAlias
-
-from fastbandit.policies.base import Policy
 
 Verdict: TypeAlias = Literal["better", "worse", "inconclusive"]
 
@@ -31,12 +30,20 @@ class Result:
     binary: bool  # every reward is 0 or 1, so values are click rates
     events_per_second: float = field(compare=False)  # of one run on one core
     notes: tuple[str, ...]
-    policies: list[Policy] = field(compare=False)  # each run's trained copy
+    policies: list[Any] = field(compare=False)  # each run's trained copy, or the frozen target
+    estimator: str = "replay"
+    effective_size: float | None = None  # of importance weights: as many equal rows would do
+    _origin: Any = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON can hold them: None stands for NaN and for an open end."""
-        figures = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "policies"}
-        return as_plain({**figures, "runs": len(self.policies)})  # type: ignore[no-any-return]
+        names = [f.name for f in fields(self) if f.name not in ("policies", "_origin")]
+        figures = {name: as_plain(getattr(self, name)) for name in names}
+        return {**figures, "runs": len(self.policies)}
+
+    def plot(self, name: str | None = None) -> Any:
+        """One of the report's figures, or a dict of all that the log allows."""
+        return self._alone().plot(name)
 
     def __repr__(self) -> str:
         return repr(self._alone())
@@ -45,7 +52,9 @@ class Result:
         return self._alone()._repr_html_()
 
     def _alone(self) -> "Comparison":
-        return Comparison({type(self.policies[0]).__name__: self}, {})
+        return Comparison(
+            {type(self.policies[0]).__name__ if self.policies else "target": self}, {}
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,18 @@ class Comparison(Mapping[str, Result]):
             "differences": {name: as_plain(asdict(gap)) for name, gap in self.differences.items()},
         }
 
+    def plot(self, name: str | None = None) -> Any:
+        """One of the report's figures, or a dict of all that the log allows."""
+        from fastbandit.report import plot
+
+        return plot(self, name)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Writes one self-contained HTML page: the verdict, the tables and every figure."""
+        from fastbandit.report import write_report
+
+        write_report(self, path)
+
     def __repr__(self) -> str:
         blocks = [self._heading(), *map(aligned, self._tables())]
         remarks = "\n".join(textwrap.fill(remark, 96) for remark in self._remarks())
@@ -97,20 +118,26 @@ class Comparison(Mapping[str, Result]):
     def _heading(self) -> str:
         first = next(iter(self.values()))
         runs, events = len(first.policies), first.n_events
+        method = f"{runs} run{'s' * (runs > 1)}" if first.estimator == "replay" else first.estimator
         return (
-            f"{events:,} event{'s' * (events > 1)}, {runs} run{'s' * (runs > 1)}; "
+            f"{events:,} event{'s' * (events > 1)}, {method}; "
             f"the logger's own {_measure(first)} was {_amount(first.baseline, first.binary)}"
         )
 
     def _tables(self) -> list[list[list[str]]]:
         first_name, first = next(iter(self.items()))
         binary, interval = first.binary, f"{100 * first.level:g}% interval"
-        table = [["policy", _measure(first), interval, "lift", "verdict", "matched", "events/s"]]
+        last = "events/s" if first.effective_size is None else "effective"
+        table = [["policy", _measure(first), interval, "lift", "verdict", "matched", last]]
         for name, result in self.items():
             lift = "n/a" if result.lift is None else f"{result.lift:+.1%}"
             figures = [*_with_interval(result, binary), lift] if result.n_matched else ["n/a"] * 3
-            speed = f"{float(f'{result.events_per_second:.2g}'):,.0f}"
-            table.append([str(name), *figures, result.verdict, f"{result.n_matched:,}", speed])
+            size = result.effective_size
+            counts = (
+                result.n_matched,
+                float(f"{result.events_per_second:.2g}") if size is None else size,
+            )
+            table.append([str(name), *figures, result.verdict, *(f"{n:,.0f}" for n in counts)])
         paired = [[f"against {first_name}", "difference", interval, "verdict"]]
         for name, gap in self.differences.items():
             if first.n_matched and self[name].n_matched:

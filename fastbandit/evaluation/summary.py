@@ -1,12 +1,14 @@
 """From the sums that runs keep to Results: values, intervals, verdicts and their reasons."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from fastbandit.aliases import Floats
+from fastbandit.evaluation.guests import as_given
 from fastbandit.evaluation.intervals import (
     UNBOUNDED,
     Estimate,
@@ -15,7 +17,7 @@ from fastbandit.evaluation.intervals import (
     lift_interval,
 )
 from fastbandit.evaluation.result import Comparison, Difference, Result, Verdict
-from fastbandit.evaluation.traffic import WHOLE, Traffic
+from fastbandit.evaluation.traffic import WHOLE, Findings
 from fastbandit_kernels.replay import Events, Run
 
 # Below these, in one run's matched rows, no interval deserves to be called a verdict.
@@ -40,16 +42,51 @@ class Tally:
         self.binary &= events.ones == events.nonzero
 
 
-def summarise(
-    teams: Mapping[str, list[Run]], tally: Tally, traffic: Traffic, level: float
-) -> Comparison:
+@dataclass(frozen=True)
+class Outcome:
+    """What is left of a Run, which can cross to another process."""
+
+    number: int
+    policy: Any
+    sums: Floats
+    matched: int
+    rejected: int
+    total_reward: float
+
+    @classmethod
+    def of(cls, run: Run) -> "Outcome":
+        policy = as_given(run.policy)
+        return cls(run.number, policy, run.sums, run.matched, run.rejected, run.total_reward)
+
+
+@dataclass(frozen=True)
+class Played:
+    teams: dict[str, list[Outcome]]
+    tally: Tally
+    findings: Findings
+
+    @classmethod
+    def join(cls, shares: Sequence["Played"]) -> "Played":
+        """Of different runs over the same log."""
+        teams: dict[str, list[Outcome]] = {}
+        seconds: dict[str, float] = {}
+        for share in shares:
+            for name, team in share.teams.items():
+                teams[name] = sorted([*teams.get(name, []), *team], key=lambda run: run.number)
+                seconds[name] = seconds.get(name, 0) + share.tally.seconds[name]
+        return cls(teams, replace(shares[0].tally, seconds=seconds), shares[0].findings)
+
+
+def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Comparison:
+    teams = {name: played.teams[name] for name in origins}
+    tally, findings = played.tally, played.findings
     baseline = _estimate(tally.sums[None], tally.events, tally.binary)
     assert baseline is not None
     results, estimates, doubts = {}, {}, {}
     for name, runs in teams.items():
         matched = float(np.mean([run.matched for run in runs]))
         estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.binary)
-        doubt = _check_support(runs, tally, traffic) or _lack_of_evidence(estimate, tally)
+        doubt = _check_support(runs, tally, findings) or _lack_of_evidence(estimate, tally)
         value = estimate.value if estimate else math.nan
         gap = difference_interval(estimate, baseline, level) if estimate else UNBOUNDED
         verdict = _verdict(gap, doubt)
@@ -74,8 +111,9 @@ def summarise(
             level=level,
             binary=tally.binary,
             events_per_second=tally.events * len(runs) / tally.seconds[name],
-            notes=(*_notes(runs, survived, matched, tally), *traffic.notes),
+            notes=(*_notes(runs, survived, matched, tally), *findings.notes),
             policies=[run.policy for run in runs],
+            _origin=origins[name],
         )
 
     first, *others = teams
@@ -145,31 +183,31 @@ def _lack_of_evidence(estimate: Estimate | None, tally: Tally) -> str | None:
     return None
 
 
-def _check_support(runs: list[Run], tally: Tally, traffic: Traffic) -> str | None:
+def _check_support(runs: list[Outcome], tally: Tally, findings: Findings) -> str | None:
     """Refuses a policy that wants what the logger never showed."""
-    if traffic.support == 1:
+    if findings.support == 1:
         return None
     # Weighted matches add up to the log's length when every choice had its chance to match.
-    judged = np.mean([run.sums[1].sum() for run in runs]) / traffic.floor / tally.events
+    judged = np.mean([run.sums[1].sum() for run in runs]) / findings.floor / tally.sums[1].sum()
     matched = max(sum(run.matched for run in runs) / len(runs), 1)
     slack = 4 * judged * math.sqrt((1 - min(matched / tally.events, 1)) / matched)
     if judged - slack >= WHOLE:
         return None
     if judged + slack >= WHOLE:
         return (
-            f"The logger never explored {1 - traffic.support:.0%} of the candidates, and this "
+            f"The logger never explored {1 - findings.support:.0%} of the candidates, and this "
             "policy may want them: log with epsilon above 0."
         )
-    if traffic.pools_unknown:
+    if findings.pools_unknown:
         return f"Only {judged:.0%} of its choices were on offer at the time."
     raise ValueError(
         f"this log can't judge {type(runs[0].policy).__name__}: the logger explored only "
-        f"{traffic.support:.0%} of the candidates, and {1 - judged:.0%} of the policy's choices "
+        f"{findings.support:.0%} of the candidates, and {1 - judged:.0%} of the policy's choices "
         "lie outside that. Log with epsilon above 0, and record each event's candidates"
     )
 
 
-def _notes(runs: list[Run], survived: int, matched: float, tally: Tally) -> list[str]:
+def _notes(runs: list[Outcome], survived: int, matched: float, tally: Tally) -> list[str]:
     notes = []
     if survived < tally.events:
         too_few = matched < FEWEST_ROWS or matched * tally.nonzero / tally.events < FEWEST_CLICKS

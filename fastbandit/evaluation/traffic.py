@@ -1,7 +1,7 @@
 """A log made ready for replay: in time order, in stretches, with what its logger makes possible."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,34 +26,34 @@ class Stretch:
     slates: NDArray[np.int64] | None = None
 
 
+@dataclass
+class Findings:
+    """What a log shows of its logger."""
+
+    notes: list[str] = field(default_factory=list)
+    floor: float = 1.0  # rejection sampling shows each candidate with chance `floor / pool size`
+    support: float = 1.0  # the share of the candidates that the logger ever shows
+    pools_unknown: bool = False
+
+
 class Traffic:
     """Streamed R6 files are uniform and list their candidates, so they need none of the checks."""
 
     def __init__(self, source: Log | R6Reader) -> None:
-        self.notes: list[str] = []
-        # Rejection sampling shows each candidate with probability `floor / pool size`.
-        self.floor = 1.0
-        self.support = 1.0  # the share of the candidates that the logger ever shows
-        self.pools_unknown = False
+        self.findings = Findings()
         self._source = source
         self._survival: Floats | None = None
         self.is_streamed = not isinstance(source, Log)
         if not isinstance(source, Log):
             return
-        if not len(source):
-            raise ValueError("the log has no events")
-        times = source.timestamps
-        if times is not None and (times[1:] < times[:-1]).any():
-            self._source = source = source[np.argsort(times, kind="stable")]
-        if not source._uniform:
-            self._weigh_logger(source)
-        if not source._lists_candidates and times is not None and _arms_come_and_go(source):
-            # A logger that never explores also moves from arm to arm; its propensities are 1.
-            self.pools_unknown = bool(np.median(source.propensities) < 1)  # type: ignore[arg-type]
-            self.notes.append(
-                "The log names no candidates, so every logged arm counts as on offer throughout; "
-                "but its times show that arms came and went. Log the candidates."
-            )
+        self._source = source = in_time_order(source)
+        self.findings = examine(source)
+        if not source._uniform or source.weights is not None:
+            relative = require_propensities(source) * source._offers.sizes()  # 1 if uniform
+            relative /= 1 if source.weights is None else source.weights
+            self.findings.floor = floor = float(relative.min())
+            if relative.max() > floor * 1.001:  # more than a rounded 1/3 and 1/7 differ by
+                self._survival = floor / relative
 
     def check_categories(self, schema: Schema) -> None:
         """Refuses a category that the log spells otherwise, which would encode as all zeros."""
@@ -72,32 +72,55 @@ class Traffic:
     def stretches(self, width: int) -> Iterator[Stretch]:
         source = self._source
         if isinstance(source, Log):
-            slates, step = _slates(source), STRETCH_NUMBERS // max(width, 2)
+            slates, step = slate_numbers(source), STRETCH_NUMBERS // max(width, 2)
             for start in range(0, len(source), step):
                 rows, share = slice(start, start + step), min((start + step) / len(source), 1)
                 yield Stretch(source[rows], share, _part(self._survival, rows), _part(slates, rows))
-            self.notes += source.notes
+            self.findings.notes += source.notes
         else:
             for log in source.stretches():
                 if len(log):
                     yield Stretch(log, source.share_read)
-            self.notes += log.notes
+            self.findings.notes += log.notes
 
-    def _weigh_logger(self, log: Log) -> None:
-        if log.propensities is None:
-            raise ValueError(
-                "the log has no propensities, and replay never assumes them: name their column "
-                "(propensity=, --propensity) or give Log its propensities; pass 'uniform' only if "
-                "the logger chose evenly among each event's candidates"
-            )
-        relative = log.propensities * log._offers.sizes()  # 1 under uniform logging
-        self.floor = float(relative.min())
-        if relative.max() > self.floor * 1.001:  # more than a rounded 1/3 and 1/7 differ by
-            self._survival = self.floor / relative
+
+def in_time_order(log: Log) -> Log:
+    times = log.timestamps
+    is_late = times is not None and (times[1:] < times[:-1]).any()
+    return log[np.argsort(times, kind="stable")] if times is not None and is_late else log
+
+
+def require_propensities(log: Log) -> Floats:
+    if (propensities := log.propensities) is None:
+        raise ValueError(
+            "the log has no propensities, and fastbandit never assumes them: name their column "
+            "(propensity=, --propensity) or give Log its propensities; pass 'uniform' only if "
+            "the logger chose evenly among each event's candidates"
+        )
+    return propensities
+
+
+def examine(log: Log) -> Findings:
+    """Of a log in time order."""
+    if not len(log):
+        raise ValueError("the log has no events")
+    findings = Findings()
+    if not log._uniform:
+        relative = require_propensities(log) * log._offers.sizes()
         inverse = 1 / np.maximum(relative, 1e-100)
+        if log.weights is not None:
+            inverse *= log.weights / log.weights.mean()
         is_low = inverse.mean() + 4 * inverse.std() / np.sqrt(len(log)) < WHOLE
         if is_low and relative.max() > 1.1:  # 0.17 for a sixth is only rounding
-            self.support = float(inverse.mean())
+            findings.support = float(inverse.mean())
+    if not log._lists_candidates and log.timestamps is not None and _arms_come_and_go(log):
+        # A logger that never explores also moves from arm to arm; its propensities are 1.
+        findings.pools_unknown = bool(np.median(require_propensities(log)) < 1)
+        findings.notes.append(
+            "The log names no candidates, so every logged arm counts as on offer throughout; "
+            "but its times show that arms came and went. Log the candidates."
+        )
+    return findings
 
 
 def _spelling(category: object) -> str:
@@ -108,7 +131,7 @@ def _part(column: Any, rows: slice) -> Any:
     return None if column is None else column[rows]
 
 
-def _slates(log: Log) -> NDArray[np.int64] | None:
+def slate_numbers(log: Log) -> NDArray[np.int64] | None:
     """A number for each row's slate: its decision, or a run of distinct positions at one time."""
     if "decision_ids" in log._columns:
         return log._columns["decision_ids"].codes.astype(np.int64)  # type: ignore[no-any-return]

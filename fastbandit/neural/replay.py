@@ -58,6 +58,9 @@ class Lockstep:
                     run.feed(events, contexts, watchful, rows.start, rows.stop)
                 start = rows.stop
 
+    def finish(self) -> None:
+        """Nothing waits, since there is no delay."""
+
     def _leap(
         self, events: Events, rows: slice, x: Any, arms: Codes, places: Any, shown: Codes
     ) -> None:

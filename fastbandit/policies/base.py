@@ -17,6 +17,7 @@ from fastbandit_kernels.agents import Agent
 from fastbandit_kernels.codes import arm_array, as_arms, code_arms, code_lists
 from fastbandit_kernels.encoder import Encoder
 from fastbandit_kernels.slates import SlateEntry
+from fastbandit_kernels.store import MAX_MODEL_BYTES
 
 STATE_FORMAT = 1
 _REBUILT = ("_schema", "_arm_schema")
@@ -215,6 +216,22 @@ class Policy(SlateEntry):
     def _replay_jobs(self, runs: list[Any], delay: int) -> list[Any]:
         """What replay feeds a log to, given a Run of each copy."""
         return runs
+
+    def _simulate(self, trial: Any, steps: Any, contexts: Any) -> Codes:
+        """Plays these steps, learning as it goes, and returns the place chosen at each."""
+        places: Codes = trial.play(steps, contexts)
+        return places
+
+    def _copies(self, count: int) -> list[Self]:
+        state = self._export()
+        if count * state["records"].nbytes > MAX_MODEL_BYTES:
+            raise ValueError(
+                f"{count} copies of this policy would pass {MAX_MODEL_BYTES >> 30} GiB: use fewer runs"
+            )
+        copies = [self._blank() for _ in range(count)]
+        for each in copies:
+            each._import(state, each is copies[-1])
+        return copies
 
     def _blank(self) -> Self:
         """A policy like this one that knows no arms."""

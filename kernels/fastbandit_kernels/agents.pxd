@@ -30,4 +30,8 @@ cdef class Agent:
     cdef int chances(self, Query* query) except -1
 
 
+cdef class Optimist(Agent):
+    pass
+
+
 cdef int draw_from(const double* chances, int count, Stream stream) noexcept

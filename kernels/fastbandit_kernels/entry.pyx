@@ -63,6 +63,7 @@ cdef class Entry:
                     place = self.agent.choose(query, stream, -1, -1)
             else:
                 place = self.agent.choose(query, stream, -1, -1)
+            self.estimator.check()
         finally:
             self.gate.leave(False)
         self.spare = work
@@ -131,6 +132,7 @@ cdef class Entry:
                     self.estimator.assess(query, self.agent.alpha)
             else:
                 self.estimator.assess(query, self.agent.alpha)
+            self.estimator.check()
         finally:
             self.gate.leave(False)
         make = tuple.__new__
@@ -204,6 +206,7 @@ cdef class Entry:
             places = choose_rows(
                 self.agent, work, contexts, pools, which, self.random_key(), first, lengthy
             )
+            self.estimator.check()
         finally:
             self.gate.leave(False)
         self.spare = work

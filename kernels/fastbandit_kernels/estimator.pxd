@@ -21,6 +21,7 @@ cdef class Estimator(Store):
     cdef bint deferred  # it can't be corrected, so it learns a reward at `close`
     cdef bint entangled  # learning for one arm changes others, so a batch goes row by row
     cdef bint fallible  # learning may run Python code
+    cdef bint foreign  # reading runs a user's code, whose failure only `ready` can report
     cdef bint routes  # learning needs the candidates
     cdef list parts  # estimators that it consults, each through a Query of its own
     cdef Py_ssize_t scratch  # numbers of work space that it needs beside a ridge's
@@ -28,6 +29,7 @@ cdef class Estimator(Store):
     cdef int fade_by(self, object half_life) except -1
     cdef int discard(self, int slot) except -1
     cdef int reseed(self, Stream key) except -1
+    cdef int resume(self, Stream key) except -1
     cdef int describe(self, int slot, object features) except -1
     cdef bint is_described(self, int slot) noexcept
 
@@ -55,6 +57,9 @@ cdef class Estimator(Store):
     cdef void fade(self, double factor) noexcept nogil
 
     cdef int ready(self) except -1
+    cdef inline int check(self) except -1:
+        return self.ready() if self.foreign else 0
+
     cdef bint may_fail(self, double rows) noexcept
     cdef int teach(self, Query* query, int slot, double reward, double weight) except -1 nogil
     cdef int show(self, Query* query, int slot, double reward, double* ticket) except -1 nogil

@@ -35,6 +35,10 @@ cdef class Estimator(Store):
         """For a model with a random start: draws it again, if nothing has been learnt."""
         return 0
 
+    cdef int resume(self, Stream key) except -1:
+        """A run goes on in this thread. For a model that draws from a generator of the thread's."""
+        return 0
+
     cdef int describe(self, int slot, object features) except -1:
         """For a model that knows arms by their features."""
         return 0

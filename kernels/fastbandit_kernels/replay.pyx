@@ -23,6 +23,7 @@ cnp.import_array()
 
 cdef enum:
     GROUPS = 1024
+    NO_MATCH = -2
 
 cdef Py_ssize_t NEVER = 1LL << 62
 
@@ -48,7 +49,7 @@ cdef class Events:
     cdef double lowest, highest
     cdef volatile bint cancelled
 
-    def __init__(self, Py_ssize_t first, offers, rewards, survival, slates):
+    def __init__(self, Py_ssize_t first, offers, rewards, survival, slates, weights=None):
         self.first, self.size = first, len(rewards)
         self.offers, self.reward_array, self.keep_alive = offers, rewards, (survival, slates)
         self.offsets = longs(offers.offsets, len(offers.offsets))
@@ -63,6 +64,11 @@ cdef class Events:
         cdef double* sums = doubles(self.sums, 2 * GROUPS)
         cdef const double* reward = self.rewards
         cdef Py_ssize_t row = 0, group, count, i
+        cdef const double* weight = NULL if weights is None else doubles(weights, self.size)
+        while weight and row < self.size:
+            sums[self.group(row)] += weight[row] * reward[row]
+            sums[GROUPS + self.group(row)] += weight[row]
+            row += 1
         while row < self.size:
             group = self.group(row)
             count = 1 if self.slate else min(GROUPS - group, self.size - row)
@@ -148,7 +154,10 @@ cdef class Run:
     cdef bint watchful
     cdef Py_ssize_t delay
     cdef Backlog backlog
-    cdef uint64_t key, survival_key
+    cdef readonly uint64_t key, number
+    cdef uint64_t survival_key
+    cdef object trail_array
+    cdef int* trail  # while it is watched: for each row, the route of its match or NO_MATCH
     cdef object ids, slot_array
     cdef int* slot_of  # by arm code
     cdef readonly object sums  # (2, GROUPS) matched rewards and rows, weighted by pool size
@@ -160,7 +169,7 @@ cdef class Run:
         self.delay, self.backlog = delay, Backlog(policy.estimator)
         self.policy, self.work = policy, Workspace(policy.estimator)
         self.key, self.survival_key = substream(key, 2 * run), substream(key, 2 * run + 1)
-        self.sums = np.zeros((2, GROUPS))
+        self.number, self.sums = run, np.zeros((2, GROUPS))
         self.sum = doubles(self.sums, 2 * GROUPS)
         policy._seed(self.key, True)
 
@@ -168,6 +177,15 @@ cdef class Run:
         """Gives the policy those of the log's arm features that it lacks."""
         self.policy._describe(arms, features, True)
         self.ids = None  # they have new slots
+
+    def watch(self, Events events not None):
+        self.trail_array = np.full(events.size, NO_MATCH, np.int32)
+        self.trail = ints(self.trail_array, events.size)
+
+    def watched(self):
+        """The rows that matched since `watch`, and the expert that chose each, or -1."""
+        rows, self.trail = np.flatnonzero(self.trail_array != NO_MATCH), NULL
+        return rows.astype(np.int32), self.trail_array[rows]
 
     def feed(
         self, Events events not None, contexts, bint watchful, Py_ssize_t start=0, stop=None
@@ -184,11 +202,13 @@ cdef class Run:
         with nogil:
             self.loop(agent, events, rows, query, start, end)
         self.policy.decisions = self.seen
+        agent.estimator.check()
 
     cdef int begin(self, Events events) except -1:
         self.policy.check_reward(events.lowest)
         self.policy.check_reward(events.highest)
         self.policy.estimator.ready()
+        self.policy.estimator.resume(substream(~self.key, events.first))
         if events.offers.ids is not self.ids:
             self.ids = events.offers.ids
             self.slot_array = np.full(len(self.ids), -1, np.int32)
@@ -226,6 +246,8 @@ cdef class Run:
         cdef Py_ssize_t i
         for i in range(len(matched)):
             self.count_match(self.policy.estimator, events, row[i])
+            if self.trail:
+                self.trail[row[i]] = -1
         self.policy.estimator.total_weight += len(matched)
         self.policy.decisions = self.seen = events.first + stop
 
@@ -315,6 +337,8 @@ cdef class Run:
         if agent.epsilon:
             agent.retrace(query, substream(self.key, events.first + row))
         query.weighed = False
+        if self.trail:
+            self.trail[row] = query.route if agent.estimator.routes else -1
         if self.delay:
             return self.backlog.show(
                 agent.estimator, query, slot, events.rewards[row],

@@ -57,6 +57,7 @@ cdef class Team(Estimator):
             self.highest_reward = min(self.highest_reward, part.highest_reward)
             self.deferred |= part.deferred
             self.fallible |= part.fallible
+            self.foreign |= part.foreign
         self.ticket_size = 2 + router.estimator.ticket_size
         self.ticket_size += max([(<Estimator>each).ticket_size for each in self.experts])
 
@@ -135,6 +136,11 @@ cdef class Team(Estimator):
     cdef int reseed(self, Stream key) except -1:
         for number, part in enumerate(self.parts):
             (<Estimator>part).reseed(substream(~key, number))
+        return 0
+
+    cdef int resume(self, Stream key) except -1:
+        for part in self.parts:
+            (<Estimator>part).resume(key)
         return 0
 
     cdef int describe(self, int slot, object features) except -1:
