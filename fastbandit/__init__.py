@@ -8,15 +8,21 @@ from fastbandit.neural.mlp import MLPBandit
 from fastbandit.neural.neural_linear import NeuralLinear
 from fastbandit.policies.averaging import UCB1, EpsilonGreedy, Random, Softmax
 from fastbandit.policies.base import Policy, Score
+from fastbandit.policies.custom import NumbaPolicy
 from fastbandit.policies.hierarchical import Hierarchical
 from fastbandit.policies.linear import HybridLinUCB, LinGreedy, LinTS, LinUCB, LogisticUCB
 from fastbandit.policies.thompson import GaussianThompson, Thompson
 from fastbandit_kernels.decision import Decision
 
 if TYPE_CHECKING:
-    from fastbandit import serving
+    from fastbandit import environments, serving
+    from fastbandit.evaluation.evaluate import evaluate
+    from fastbandit.evaluation.fit import fit
     from fastbandit.evaluation.replay import compare, replay
     from fastbandit.evaluation.result import Comparison, Result
+    from fastbandit.evaluation.simulate import Simulation, simulate
+    from fastbandit.evaluation.source import scan_log
+    from fastbandit.evaluation.tune import Tuned, tune
     from fastbandit.joiner import Joiner
     from fastbandit.logs.log import Log
     from fastbandit.logs.reading import read_log
@@ -41,18 +47,27 @@ __all__ = [
     "LogisticUCB",
     "MLPBandit",
     "NeuralLinear",
+    "NumbaPolicy",
     "Policy",
     "Random",
     "Result",
     "Score",
+    "Simulation",
     "Softmax",
     "Thompson",
+    "Tuned",
     "compare",
+    "environments",
+    "evaluate",
+    "fit",
     "load",
     "merge",
     "read_log",
     "replay",
+    "scan_log",
     "serving",
+    "simulate",
+    "tune",
 ]
 
 # Loaded on first use, so that a program that only selects starts quickly.
@@ -61,7 +76,14 @@ _LAZY = {
     "Joiner": "joiner",
     "Log": "logs.log",
     "Result": "evaluation.result",
+    "Simulation": "evaluation.simulate",
+    "Tuned": "evaluation.tune",
     "compare": "evaluation.replay",
+    "evaluate": "evaluation.evaluate",
+    "fit": "evaluation.fit",
+    "scan_log": "evaluation.source",
+    "simulate": "evaluation.simulate",
+    "tune": "evaluation.tune",
     "load": "saving",
     "merge": "policies.merging",
     "read_log": "logs.reading",
@@ -71,8 +93,8 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "serving":
-            return import_module("fastbandit.serving")
+        if name in ("environments", "serving"):
+            return import_module(f"fastbandit.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'fastbandit' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"fastbandit.{_LAZY[name]}"), name)

@@ -92,7 +92,7 @@ def lints_score(events, arm, x, alpha, l2=1.0):
     own = [event for event in events if event[0] == arm]
     loss = l2 * theta @ theta + sum(w * (r - theta @ model.vector(z)) ** 2 for _, r, z, w in own)
     seen = sum(event[3] for event in own)
-    noise = (belief * variance + loss) / (belief + seen) + level**2 * l2 / (l2 + seen)
+    noise = (belief * variance + loss) / (belief + seen) + 4 * level**2 * l2 / (l2 + seen)
     mean, spread = model.score(arm, x)
     return mean, alpha * np.sqrt(noise) * spread
 

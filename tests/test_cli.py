@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import fastbandit as fb
 from fastbandit import progress
 from fastbandit.cli import main
 from fastbandit.cli.policies import POLICIES
@@ -62,6 +63,31 @@ def test_the_thesis_runs_on_simulated_days_and_on_logs_alike(run, tmp_path):
     assert all(part in out for part in ("P = N = 1", "Two-level", "policy_gradient", "6.75%"))
 
 
+def test_simulate_pairs_policies_in_an_environment(run):
+    arguments = "simulate", "--env", "bernoulli:rates=[0.1,0.9],delay=3", "--steps", 500
+    results = json.loads(run(*arguments, "--json")[1])["results"]
+    assert "linucb" not in results
+    assert results["thompson"]["gain_interval"][0] > 150
+    assert "gain over random" in run(*arguments)[1]
+
+
+def test_tune_crosses_grids(run):
+    grids = "--grid", "alpha=0.1,1", "--grid", "ties=[first, random]"
+    found = json.loads(run("tune", "--events", 4000, "--policy", "ucb1", *grids, "--json")[1])
+    assert (len(found["table"]["results"]), found["result"]["n_events"]) == (4, 2000)
+    assert "alpha=" in run("tune", "--events", 4000)[1]
+
+
+def test_evaluate_judges_a_saved_policy_whole_and_a_named_one_on_the_later_part(run, tmp_path):
+    fb.Random().save(saved := tmp_path / "random.fb")
+    for policy, events in (saved, 4000), ("linucb", 2000):
+        out = run(
+            "evaluate", "--events", 4000, "--policy", policy, "--estimator", "SNIPS", "--json"
+        )[1]
+        result = json.loads(out)["results"][str(policy)]
+        assert (result["n_events"], result["estimator"]) == (events, "snips")
+
+
 def test_options_name_a_tables_columns(run, tmp_path):
     rows = [f"ad{i % 2};{i % 2};{i % 7};{'ab'[i % 3 > 0]}" for i in range(400)]
     (tmp_path / "ads.csv").write_text("\n".join(["ad;sold;age;os", *rows]))
@@ -86,7 +112,14 @@ def test_options_name_a_tables_columns(run, tmp_path):
         ("replay --runs many", "not a valid integer"),
         ("replay --events 0", "events must be"),
         ("replay --arm ad", "no log was given"),
-        ("simulate", "--out"),
+        ("simulate --out day.txt --policy random", "takes no policy"),
+        ("simulate --env casino", "unknown environment"),
+        ("simulate --env bernoulli", "rates"),
+        ("simulate --env gaussian --policy linucb", "needs features"),
+        ("tune --events 99 --grid alpha", "a grid such as"),
+        ("tune --events 99 --grid beta=1,2", "it takes alpha"),
+        ("evaluate --estimator best", "not one of"),
+        ("evaluate --policy absent.fb", "absent.fb"),
         ("simulate --events 9 --out day.xlsx", "can't tell a format"),
         ("simulate --events 9 --out absent/day.txt", "no folder"),
         ("reply", "No such command"),

@@ -99,3 +99,21 @@ def test_parts_are_copied_and_merge_one_by_one():
 def test_parts_that_do_not_fit_are_refused(router, experts, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         fb.Hierarchical(router, experts)
+
+
+def test_a_seed_settles_the_weights_of_unseeded_networks():
+    one, other = (fb.Hierarchical(fb.Random(), [fb.MLPBandit(3)], seed=1) for _ in range(2))
+    assert one.scores(X, ARMS) == other.scores(X, ARMS)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.3])
+def test_nested_experts_get_their_own_rewards(epsilon):
+    inner = fb.Hierarchical(fb.Random(), [fb.EpsilonGreedy(0), fb.EpsilonGreedy(1)])
+    served = fb.Hierarchical(fb.Random(), [inner, inner], epsilon=epsilon, seed=0)
+    log = fb.Log(*traffic(4000), propensities="uniform")
+    replayed = fb.replay(served, log, runs=1).policies[0]
+    for _ in range(1000):
+        served.learn(fb.Decision.from_json(served.decide(None, ARMS).to_json()), 1)
+    for policy in served, replayed:
+        leaves = [leaf for expert in policy.experts for leaf in expert.experts]
+        assert all(190 < leaf._export()["total_weight"] < 310 for leaf in leaves)

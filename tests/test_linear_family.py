@@ -188,3 +188,10 @@ def test_replays_shortcuts_change_no_choice(kind, epsilon):
     day, policy = news_day(30_000), kind(5, epsilon=epsilon)
     found = fb.replay(policy, day, runs=1)
     assert (found.n_matched, found.total_reward) == replayed_singly(policy, day)
+
+
+def test_lints_finds_the_best_arm_among_rewards_far_from_0():
+    rng = np.random.default_rng(0)
+    rewards = 100 + (rng.random((20_000, 3)) < [0.2, 0.3, 0.7])
+    table = fb.environments.Labelled(rng.normal(size=(20_000, 3)), rewards)
+    assert fb.simulate(fb.LinTS(3), table, 20_000, runs=12).rewards.min() > 100.6 * 20_000

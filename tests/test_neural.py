@@ -10,6 +10,7 @@ import pytest
 from line_up import ARMS, X, replayed_singly, scores, traffic, trained
 
 import fastbandit as fb
+from fastbandit.environments import Bernoulli, Gaussian, Labelled
 from fastbandit.evaluation.news import news_day
 from fastbandit.neural import fusing, online
 from fastbandit.neural import replay as jitted_replay
@@ -42,19 +43,22 @@ def test_gradients_match_finite_differences(loss, reward):
 def test_training_is_adagrad_on_the_shown_arm_with_more_steps_for_a_click(loss, device):
     options = {"hidden": 5, "positive_steps": 3, "learning_rate": 0.1, "optimism": 0}
     policy = fb.MLPBandit(3, loss=loss, arms=ARMS, seed=0, device=device, **options)
-    common, rng = np.split(policy._export()["common"][4:], 2), np.random.default_rng(0)
+    common, rng = np.split(policy._export()["common"][6:], 2), np.random.default_rng(0)
     outputs = {arm: [np.zeros(6), np.full(6, 4.0)] for arm in ARMS}
     pace = np.repeat([0.25, 2.5, 1], [20, 6, 6])
-    for arm, reward in zip("abab", [1, 0, 0, 1], strict=True):
+    odds = np.array([3 * mean / (1 - mean) for mean in (3 / 4, 1 / 2, 3 / 8, 1 / 2)])
+    usual = [0, *(odds / (1 + odds) if loss == "squared" else np.log(odds))]
+    for arm, reward, shift in zip("abab", [1, 0, 0, 1], np.diff(usual), strict=True):
         policy.update(arm, reward, x := rng.normal(size=3))
         values, squares = np.hstack([common, outputs[arm]])
+        values[20] += shift  # the shared bias follows the running mean
         for _ in range(3 if reward else 1):
             gradient = naive.network_gradient(loss, (3, 5), values, x, reward)
             squares = squares + gradient**2
             values = values - 0.1 * pace * gradient / np.sqrt(squares)
         common, outputs[arm] = np.split(np.array([values, squares]), [26], axis=1)
     state = policy._export()
-    np.testing.assert_allclose(state["common"][4:], np.ravel(common), atol=1e-5)
+    np.testing.assert_allclose(state["common"][6:], np.ravel(common), atol=1e-5)
     expected = [np.ravel(outputs[arm]) for arm in "ab"]
     np.testing.assert_allclose(state["records"][:, :12], expected, atol=1e-5)
 
@@ -183,3 +187,29 @@ os.wait()
 def test_bad_settings_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         fb.MLPBandit(3, **options)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    "world",
+    [Bernoulli([0.7, 0.8, 0.95]), Gaussian([100, 105, 110], 5), Gaussian([1e-4, 2e-4, 3e-4], 1e-4)],
+    ids=["likely clicks", "far from 0", "tiny"],
+)
+def test_no_scale_of_reward_makes_it_settle_on_the_first_arm(loss, world):
+    means = world.rates if isinstance(world, Bernoulli) else world.means
+    rng = np.random.default_rng(0)
+    rewards = (
+        rng.random((3000, 3)) < means
+        if world.sd is None
+        else rng.normal(means, world.sd, (3000, 3))
+    )
+    table = Labelled(rng.normal(size=(3000, 3)), rewards)
+    for policy in fb.simulate(fb.MLPBandit(3, loss=loss), table, 3000, runs=6).policies:
+        assert (policy.select_batch(rng.normal(size=(200, 3)), [0, 1, 2]) == 2).mean() > 0.7
+
+
+def test_an_outlier_does_not_stop_it_learning():
+    rng, policy = np.random.default_rng(0), fb.MLPBandit(3, seed=0)
+    policy.update(0, 1000, X)
+    table = Labelled(rng.normal(size=(3000, 3)), rng.random((3000, 3)) < [0.2, 0.3, 0.7])
+    assert fb.simulate(policy, table, 3000).reward_curve[-500:].mean() > 0.62

@@ -305,3 +305,14 @@ def test_a_delay_follows_the_joiners_rule(policy, delay, monkeypatch):
     result = fb.replay(policy, day, runs=1, delay=delay)
     assert result.n_matched == matched
     assert result.policies[0].scores(x) == joiner.policy.scores(x)
+
+
+def test_weights_undo_the_subsampling_of_misses():
+    rng = np.random.default_rng(0)
+    shown = rng.integers(2, size=60_000)
+    clicks = rng.random(60_000) < np.where(shown, 0.2, 0.05)
+    kept = clicks | (rng.random(60_000) < 0.25)
+    weights = np.where(clicks, 1, 4)[kept]
+    log = fb.Log(shown[kept], clicks[kept], propensities="uniform", weights=weights)
+    result = fb.replay(fb.Thompson(), log)
+    assert (result.baseline, result.value) == pytest.approx((0.125, 0.2), abs=0.008)

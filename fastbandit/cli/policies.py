@@ -58,18 +58,25 @@ class Recipe:
         kind = kinds.get(_SHORT.get(_bare(name), _bare(name)))
         if kind is None:
             raise ValueError(f"unknown policy {name!r}: expected one of {', '.join(POLICIES)}")
-        taken = [*inspect.signature(kind).parameters, "epsilon", "ties"]
-        taken += ["half_life"] * issubclass(kind, FadingPolicy)
-        allowed = [setting for setting in dict.fromkeys(taken) if setting not in _NOT_SETTINGS]
-        settings = {}
-        for setting, node in ((_keywords(_TWO_LEVEL) if "router" in taken else {}) | nodes).items():
-            if setting not in allowed:
-                raise ValueError(
-                    f"{name} has no setting {setting!r}: it takes {', '.join(allowed)}"
-                )
+        recipe = cls(text, kind, {})
+        usual = _keywords(_TWO_LEVEL) if "router" in recipe.allowed else {}
+        for setting, node in (usual | nodes).items():
+            recipe.check_setting(setting)
             is_part = setting in ("router", "experts")
-            settings[setting] = cls._part(node, text) if is_part else _value(node, text)
-        return cls(text, kind, settings)
+            recipe.settings[setting] = cls._part(node, text) if is_part else _value(node, text)
+        return recipe
+
+    @property
+    def allowed(self) -> list[str]:
+        taken = [*inspect.signature(self.kind).parameters, "epsilon", "ties"]
+        taken += ["half_life"] * issubclass(self.kind, FadingPolicy)
+        return [setting for setting in dict.fromkeys(taken) if setting not in _NOT_SETTINGS]
+
+    def check_setting(self, setting: str) -> None:
+        if setting not in self.allowed:
+            raise ValueError(
+                f"{self.kind.__name__} has no setting {setting!r}: it takes {', '.join(self.allowed)}"
+            )
 
     @classmethod
     def _part(cls, node: ast.expr, text: str) -> Any:
@@ -96,6 +103,20 @@ class Recipe:
         settings = {name: made(value) for name, value in self.settings.items()}
         policy: fb.Policy = self.kind(*[features, arm_features][: len(needs)], **settings)
         return policy
+
+
+def parse_settings(text: str) -> dict[str, Any]:
+    return {name: _value(node, text) for name, node in _keywords(text).items()}
+
+
+def parse_values(text: str) -> tuple[str, list[Any]]:
+    """`alpha=0.1,0.2`, with or without brackets."""
+    name, _, listed = (part.strip() for part in text.partition("="))
+    try:
+        (node,) = _keywords("values=" + (listed if listed[0] == "[" else f"[{listed}]")).values()
+        return name, [_value(item, text) for item in node.elts]  # type: ignore[attr-defined]
+    except (ValueError, IndexError, AttributeError):
+        raise ValueError(f"expected a grid such as alpha=0.1,0.2, got {text!r}") from None
 
 
 def _bare(name: str) -> str:
@@ -128,6 +149,4 @@ def _value(node: ast.expr, text: str) -> Any:
 
 
 def _unreadable(text: str) -> ValueError:
-    return ValueError(
-        f"expected a policy's settings such as alpha=0.2,l2=10, each once, got {text!r}"
-    )
+    return ValueError(f"expected settings such as alpha=0.2,l2=10, each once, got {text!r}")

@@ -1,7 +1,7 @@
 """Intervals for means measured on one log, and for differences and ratios between them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -21,6 +21,7 @@ class Estimate:
     rows: float  # in one run
     groups: float  # independent ones among those rows
     binary: bool
+    bias: float = 0.0  # how far the value lies from where all the above would put it
 
     def covariance(self, other: "Estimate") -> float:
         """From the log's sampling noise and the spread between runs."""
@@ -31,6 +32,9 @@ class Estimate:
 
     def margins(self, level: float) -> tuple[float, float]:
         """How far the interval reaches below and above the value."""
+        if self.bias:
+            below, above = replace(self, value=self.value - self.bias, bias=0).margins(level)
+            return max(below + self.bias, 0), max(above - self.bias, 0)
         if self.groups < 2 and (self.rows >= 2 or not self.binary):
             return math.inf, math.inf
         variance, noise = self.covariance(self), float(self.noise @ self.noise)
@@ -46,15 +50,25 @@ class Estimate:
             return error * _unskewed(t, skew), -error * _unskewed(-t, skew)
         variance *= small_sample
         # Wilson's interval, which holds up with few clicks, at the size that the variance implies.
-        p = self.value
+        p = min(max(self.value, 0), 1)  # a corrected estimate may stray
         size = min(self.rows, p * (1 - p) / variance) if variance and 0 < p < 1 else self.rows
         centre = (p + t * t / (2 * size)) / (1 + t * t / size)
         half = t * math.sqrt(p * (1 - p) / size + (t / (2 * size)) ** 2) / (1 + t * t / size)
-        return p - max(centre - half, 0), min(centre + half, 1) - p
+        return max(self.value - max(centre - half, 0), 0), max(
+            min(centre + half, 1) - self.value, 0
+        )
 
     def interval(self, level: float) -> Interval:
         below, above = self.margins(level)
         return self.value - below, self.value + above
+
+
+def mean_interval(values: Floats, level: float) -> Interval:
+    """Student's, for the mean of independent values."""
+    if len(values) < 2:
+        return UNBOUNDED
+    margin = student_quantile(level, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values))
+    return float(values.mean() - margin), float(values.mean() + margin)
 
 
 def difference_interval(a: Estimate, b: Estimate, level: float) -> Interval:

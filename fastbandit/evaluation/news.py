@@ -4,9 +4,12 @@ It is shaped after published statistics of Yahoo's R6A log and holds none of tha
 five clusters of readers, 19 to 25 articles that fade as they age, and about 43 changes a day.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from fastbandit.aliases import Floats
 from fastbandit.columns import Coded
 from fastbandit.logs.log import Log
 from fastbandit.settings import whole_number
@@ -22,44 +25,60 @@ CLUSTER_CTR = np.array([0.043, 0.051, 0.043, 0.059, 0.011]) * 1.15 * np.exp(0.25
 CLUSTER_LOYALTY = np.array([2, 2, 2.5, 2.5, 20])
 
 
+class Day:
+    """One day's articles, and how well each does with whom and when."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.pools, born = _pools(rng)
+        count, now = len(born), np.arange(STEPS)[:, None]
+        topic = rng.dirichlet(np.full(5, 1.5), count)
+        self.taste = 0.7 * (topic - 0.2) + rng.normal(0, 0.16, (count, 5))
+        self.niche = rng.normal(0, 0.12, (count, 5))  # what a linear model of memberships misses
+        self.appeal = (
+            rng.normal(0, 0.16, count)
+            - rng.exponential(0.3 / STEPS, count) * (now - born)
+            + rng.normal(0, 0.009, (STEPS, count)).cumsum(0)
+            + 0.15 * np.sin(2 * np.pi * (now / STEPS - 0.3))
+        )
+        self.ids = list(range(FIRST_ID, FIRST_ID + count))
+        self.arm_features = dict(zip(self.ids, topic.round(6), strict=True))
+
+    def click_rates(self, at: int, readers: Floats, articles: NDArray[Any]) -> Floats:
+        """`articles` is a column with one for each reader, or a row for them all."""
+        lift = self.appeal[at, articles] + self.niche[articles, readers.argmax(1)[:, None]]
+        lift += np.einsum("...k,...k", self.taste[articles], readers[:, None])
+        rates: Floats = (readers @ CLUSTER_CTR)[:, None] * np.exp(lift)
+        return rates
+
+
+def draw_readers(rng: np.random.Generator, count: int) -> Floats:
+    cluster = rng.choice(5, count, p=CLUSTER_SHARE)
+    leanings = rng.gamma(0.25 + np.diag(CLUSTER_LOYALTY)[cluster])
+    readers: Floats = (leanings / leanings.sum(1, keepdims=True)).round(6)
+    return readers
+
+
 def news_day(events: int = DEFAULT_EVENTS, seed: int = 0) -> Log:
     events = whole_number("events", events, 1, MAX_EVENTS)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
-    pools, born = _pools(rng)
-    count = len(born)
-    topic = rng.dirichlet(np.full(5, 1.5), count)
-    taste = 0.7 * (topic - 0.2) + rng.normal(0, 0.16, (count, 5))
-    niche = rng.normal(0, 0.12, (count, 5))  # what a linear model of memberships cannot see
-    now = np.arange(STEPS)[:, None]
-    appeal = (
-        rng.normal(0, 0.16, count)
-        - rng.exponential(0.3 / STEPS, count) * (now - born)
-        + rng.normal(0, 0.009, (STEPS, count)).cumsum(0)
-        + 0.15 * np.sin(2 * np.pi * (now / STEPS - 0.3))
-    )
-
+    day = Day(rng)
     step = (np.arange(events) * STEPS // events).astype(np.int32)
     readers, shown, clicks = np.empty((events, 5)), np.empty(events, np.int32), np.empty(events)
     edges = np.searchsorted(step, np.arange(STEPS + 1))
-    for at, pool in enumerate(pools):
+    for at, pool in enumerate(day.pools):
         rows, size = slice(edges[at], edges[at + 1]), edges[at + 1] - edges[at]
-        cluster = rng.choice(5, size, p=CLUSTER_SHARE)
-        reader = rng.gamma(0.25 + np.diag(CLUSTER_LOYALTY)[cluster])
-        readers[rows] = reader = (reader / reader.sum(1, keepdims=True)).round(6)
-        shown[rows] = article = rng.choice(pool, size)
-        lift = appeal[at, article] + niche[article, reader.argmax(1)]
-        lift += (taste[article] * reader).sum(1)
-        clicks[rows] = rng.random(size) < reader @ CLUSTER_CTR * np.exp(lift)
-
-    ids = list(range(FIRST_ID, FIRST_ID + count))
+        readers[rows], shown[rows] = draw_readers(rng, size), rng.choice(pool, size)
+        clicks[rows] = (
+            rng.random(size) < day.click_rates(at, readers[rows], shown[rows, None])[:, 0]
+        )
     return Log(
-        Coded(ids, shown),
+        Coded(day.ids, shown),
         clicks,
         readers,
-        candidates=Coded([[ids[article] for article in pool] for pool in pools], step),
+        candidates=Coded([[day.ids[article] for article in pool] for pool in day.pools], step),
         propensities="uniform",
         timestamps=MIDNIGHT + 300 * step,
-        arm_features=dict(zip(ids, topic.round(6), strict=True)),
+        arm_features=day.arm_features,
     )
 
 

@@ -43,7 +43,7 @@ class Setup:
 def play(setup: Setup, entries: Mapping[str, tuple[Policy, range]], threads: int) -> Played:
     """Replays these runs of each policy."""
     teams = {name: setup.start(*entry) for name, entry in entries.items()}
-    traffic, tally = Traffic(setup.source.open()), Tally(dict.fromkeys(teams, 0.0))
+    traffic, tally = Traffic(setup.source.open()), Tally(seconds=dict.fromkeys(teams, 0.0))
     jobs, prepared, describe = arrange(teams, traffic, setup)
     if any(isinstance(policy, Guest) for policy, _ in entries.values()):
         threads = 1  # users' Python needs the GIL, and may not be safe on threads

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
+Estimator: TypeAlias = Literal["ips", "snips", "dm", "dr", "switch", "shrinkage"]
 Verdict: TypeAlias = Literal["better", "worse", "inconclusive"]
 
 

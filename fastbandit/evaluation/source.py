@@ -9,7 +9,7 @@ import numpy as np
 from fastbandit.evaluation.traffic import in_time_order, slate_numbers
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
-from fastbandit.logs.reading import open_source
+from fastbandit.logs.reading import ROLES, open_source
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,13 @@ class Source:
         if isinstance(names, list | tuple) and all(isinstance(n, str | Path) for n in names):
             return replace(self, given=[Path(name).expanduser().absolute() for name in names])
         return self
+
+
+def scan_log(source: Any, *, features: Any = None, **columns: Any) -> Source:
+    """Takes what `read_log` takes, but leaves the reading to whoever needs it, such as a worker."""
+    if unknown := set(columns).difference(ROLES):
+        raise TypeError(f"expected the options of read_log, got {unknown.pop()!r}")
+    return Source(source, features, columns)
 
 
 def split(log: Log, holdout: float) -> tuple[Log, Log]:

@@ -9,31 +9,26 @@ import numpy as np
 
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.guests import as_given
-from fastbandit.evaluation.intervals import (
-    UNBOUNDED,
-    Estimate,
-    Interval,
-    difference_interval,
-    lift_interval,
+from fastbandit.evaluation.intervals import Estimate
+from fastbandit.evaluation.result import Comparison, Result
+from fastbandit.evaluation.traffic import Findings
+from fastbandit.evaluation.verdicts import (
+    FEWEST_CLICKS,
+    FEWEST_ROWS,
+    Evidence,
+    Finding,
+    judge_overlap,
+    pair_with_first,
 )
-from fastbandit.evaluation.result import Comparison, Difference, Result, Verdict
-from fastbandit.evaluation.traffic import WHOLE, Findings
 from fastbandit_kernels.replay import Events, Run
-
-# Below these, in one run's matched rows, no interval deserves to be called a verdict.
-FEWEST_ROWS = 30
-FEWEST_CLICKS = 10
 
 
 @dataclass
-class Tally:
+class Tally(Evidence):
     """The log's own totals, and the time that each policy took."""
 
-    seconds: dict[str, float]
+    seconds: dict[str, float] = field(default_factory=dict)
     sums: Floats = field(default_factory=lambda: np.zeros((2, 1)))
-    events: int = 0
-    nonzero: int = 0
-    binary: bool = True
 
     def add(self, events: Events) -> None:
         self.sums = self.sums + events.sums
@@ -82,55 +77,28 @@ def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Compa
     tally, findings = played.tally, played.findings
     baseline = _estimate(tally.sums[None], tally.events, tally.binary)
     assert baseline is not None
-    results, estimates, doubts = {}, {}, {}
+    results, found = {}, {}
     for name, runs in teams.items():
         matched = float(np.mean([run.matched for run in runs]))
         estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.binary)
-        doubt = _check_support(runs, tally, findings) or _lack_of_evidence(estimate, tally)
-        value = estimate.value if estimate else math.nan
-        gap = difference_interval(estimate, baseline, level) if estimate else UNBOUNDED
-        verdict = _verdict(gap, doubt)
-        lift = lift_range = None
-        if baseline.value:
-            lift = (value - baseline.value) / abs(baseline.value)
-            lift_range = lift_interval(estimate, baseline, level) if estimate else UNBOUNDED
+        counted = (estimate.rows, estimate.groups, estimate.value) if estimate else (0, 0, 0)
+        found[name] = Finding(
+            estimate, _check_support(runs, tally, findings) or tally.doubt(*counted)
+        )
         survived = tally.events - round(float(np.mean([run.rejected for run in runs])))
-        estimates[name], doubts[name] = estimate, doubt
         results[name] = Result(
-            value=value,
-            interval=estimate.interval(level) if estimate else UNBOUNDED,
-            baseline=baseline.value,
-            lift=lift,
-            lift_interval=lift_range,
-            verdict=verdict,
-            reason=doubt or _REASONS[verdict],
+            **found[name].against(baseline, level),
             n_events=tally.events,
             n_survived=survived,
             n_matched=round(matched),
             total_reward=float(np.mean([run.total_reward for run in runs])),
-            level=level,
             binary=tally.binary,
             events_per_second=tally.events * len(runs) / tally.seconds[name],
             notes=(*_notes(runs, survived, matched, tally), *findings.notes),
             policies=[run.policy for run in runs],
             _origin=origins[name],
         )
-
-    first, *others = teams
-    differences = {}
-    for name in others:
-        ours, theirs = estimates[name], estimates[first]
-        gap = difference_interval(ours, theirs, level) if ours and theirs else UNBOUNDED
-        verdict = _verdict(gap, doubts[name] or doubts[first])
-        differences[name] = Difference(results[name].value - results[first].value, gap, verdict)
-    return Comparison(results, differences)
-
-
-_REASONS = {
-    "better": "It earns more than the logger did.",
-    "worse": "It earns less than the logger did.",
-    "inconclusive": "The gap to the logger is within the noise.",
-}
+    return Comparison(results, pair_with_first(found, level))
 
 
 def _estimate(sums: Floats, rows: float, binary: bool) -> Estimate | None:
@@ -162,27 +130,6 @@ def _spread_factor(errors: Floats) -> float:
     return 1 / runs + shared / (1 - shared)
 
 
-def _verdict(gap: Interval, doubt: str | None) -> Verdict:
-    if doubt or gap[0] <= 0 <= gap[1]:
-        return "inconclusive"
-    return "better" if gap[0] > 0 else "worse"
-
-
-def _lack_of_evidence(estimate: Estimate | None, tally: Tally) -> str | None:
-    rows = estimate.rows if estimate else 0
-    expected = rows * tally.nonzero / tally.events
-    found = rows * estimate.value if estimate and tally.binary else 0
-    if tally.nonzero < tally.events and expected < FEWEST_CLICKS and found < 3 * FEWEST_CLICKS:
-        kind = "click" if tally.binary else "nonzero reward"
-        return (
-            f"{tally.nonzero:,} {kind}{'s' * (tally.nonzero != 1)} can't rank policies: "
-            f"the rows that a run matches would hold fewer than {FEWEST_CLICKS} of them."
-        )
-    if not estimate or estimate.groups < FEWEST_ROWS:
-        return f"A run matches fewer than {FEWEST_ROWS} decisions, which can't rank policies."
-    return None
-
-
 def _check_support(runs: list[Outcome], tally: Tally, findings: Findings) -> str | None:
     """Refuses a policy that wants what the logger never showed."""
     if findings.support == 1:
@@ -191,20 +138,7 @@ def _check_support(runs: list[Outcome], tally: Tally, findings: Findings) -> str
     judged = np.mean([run.sums[1].sum() for run in runs]) / findings.floor / tally.sums[1].sum()
     matched = max(sum(run.matched for run in runs) / len(runs), 1)
     slack = 4 * judged * math.sqrt((1 - min(matched / tally.events, 1)) / matched)
-    if judged - slack >= WHOLE:
-        return None
-    if judged + slack >= WHOLE:
-        return (
-            f"The logger never explored {1 - findings.support:.0%} of the candidates, and this "
-            "policy may want them: log with epsilon above 0."
-        )
-    if findings.pools_unknown:
-        return f"Only {judged:.0%} of its choices were on offer at the time."
-    raise ValueError(
-        f"this log can't judge {type(runs[0].policy).__name__}: the logger explored only "
-        f"{findings.support:.0%} of the candidates, and {1 - judged:.0%} of the policy's choices "
-        "lie outside that. Log with epsilon above 0, and record each event's candidates"
-    )
+    return judge_overlap(judged, slack, findings, type(runs[0].policy).__name__)
 
 
 def _notes(runs: list[Outcome], survived: int, matched: float, tally: Tally) -> list[str]:

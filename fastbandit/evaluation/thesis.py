@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastbandit.aliases import Features
-from fastbandit.evaluation.intervals import UNBOUNDED, Interval, student_quantile
+from fastbandit.evaluation.intervals import UNBOUNDED, Interval, mean_interval
 from fastbandit.evaluation.replay import compare
 from fastbandit.evaluation.result import Comparison, aligned
 from fastbandit.neural.mlp import Loss, MLPBandit
@@ -88,18 +88,12 @@ Figures = tuple[float, Interval, float, Interval]
 
 def _over_days(days: list[Comparison], name: str, level: float) -> Figures:
     values, base = (np.array([day[each].value for day in days]) for each in (name, BASELINE))
-    scale = student_quantile(level, len(days) - 1) / math.sqrt(len(days))
-    value, margin = float(values.mean()), scale * float(values.std(ddof=1))
+    value, (low, high) = float(values.mean()), mean_interval(values, level)
     if not base.mean():
-        return value, (value - margin, value + margin), math.nan, UNBOUNDED
+        return value, (max(low, 0), high), math.nan, UNBOUNDED
     ratio = value / float(base.mean())
-    slack = scale * float((values - ratio * base).std(ddof=1) / base.mean())
-    return (
-        value,
-        (value - margin, value + margin),
-        ratio - 1,
-        (ratio - 1 - slack, ratio - 1 + slack),
-    )
+    slack = mean_interval((values - ratio * base) / base.mean(), level)[1]
+    return value, (max(low, 0), high), ratio - 1, (max(ratio - slack, 0) - 1, ratio + slack - 1)
 
 
 def _over_one_day(days: list[Comparison], name: str, level: float) -> Figures:

@@ -56,18 +56,8 @@ class Traffic:
                 self._survival = floor / relative
 
     def check_categories(self, schema: Schema) -> None:
-        """Refuses a category that the log spells otherwise, which would encode as all zeros."""
-        columns = self._source._contexts if isinstance(self._source, Log) else None
-        for name, (_, levels) in schema.fields.items():
-            if levels and isinstance(columns, dict) and name in columns:
-                found = category_column(columns[name], name).levels
-                if levels.keys().isdisjoint(found) and set(map(_spelling, levels)) & set(
-                    map(_spelling, found)
-                ):
-                    raise ValueError(
-                        f"the policy's categories of {name!r} are {list(levels)!r:.60}, "
-                        f"but the log's are {list(found)!r:.60}"
-                    )
+        if isinstance(self._source, Log):
+            check_categories(self._source, schema)
 
     def stretches(self, width: int) -> Iterator[Stretch]:
         source = self._source
@@ -82,6 +72,21 @@ class Traffic:
                 if len(log):
                     yield Stretch(log, source.share_read)
             self.findings.notes += log.notes
+
+
+def check_categories(log: Log, schema: Schema) -> None:
+    """Refuses a category that the log spells otherwise, which would encode as all zeros."""
+    columns = log._contexts
+    for name, (_, levels) in schema.fields.items():
+        if levels and isinstance(columns, dict) and name in columns:
+            found = category_column(columns[name], name).levels
+            if levels.keys().isdisjoint(found) and set(map(_spelling, levels)) & set(
+                map(_spelling, found)
+            ):
+                raise ValueError(
+                    f"the policy's categories of {name!r} are {list(levels)!r:.60}, "
+                    f"but the log's are {list(found)!r:.60}"
+                )
 
 
 def in_time_order(log: Log) -> Log:
@@ -101,7 +106,7 @@ def require_propensities(log: Log) -> Floats:
 
 
 def examine(log: Log) -> Findings:
-    """Of a log in time order."""
+    """Unless it lists its candidates, the log must be in time order."""
     if not len(log):
         raise ValueError("the log has no events")
     findings = Findings()

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
-from fastbandit.aliases import Features
+from fastbandit.aliases import Codes, Features
 from fastbandit.neural.base import Device, Layers, NeuralPolicy
 from fastbandit.neural.runtime import find_device
 from fastbandit.policies.base import Options, Setting
@@ -85,6 +85,14 @@ class MLPBandit(NeuralPolicy):
         from fastbandit.neural.replay import group_runs
 
         return group_runs(runs)
+
+    def _simulate(self, trial: Any, steps: Any, contexts: Any) -> Codes:
+        if trial.delay:
+            return super()._simulate(trial, steps, contexts)
+        self._ready()
+        from fastbandit.neural.simulation import play
+
+        return play(trial, steps, contexts)
 
 
 @dataclass(frozen=True)

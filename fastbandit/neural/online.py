@@ -1,4 +1,4 @@
-"""How `MLPBandit` learns one event, and a jitted loop of that over a batch.
+"""How `MLPBandit` weighs its arms and learns one event, and a jitted loop of that over a batch.
 
 `network.pyx` gives the layout of the common numbers and of an arm's record.
 """
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from fastbandit.neural.mlp import Trainer
 
 BATCH = 512
-FIELDS = 4
+FIELDS = 6
+FIRST_EVENTS = 64
+FUSED_WIDTH = 64  # of a layer or of the candidates, for loops that also choose
 FUSED_WEIGHTS = 4096  # larger networks gain more from XLA's threads and its own products
 # Learning rates of the hidden layers and of the shared output, against that of an arm's output.
 HIDDEN_PACE, SHARED_PACE = 0.25, 2.5
@@ -44,7 +46,7 @@ class Plan(NamedTuple):
 
 
 class Common(NamedTuple):
-    fields: Array  # events, the lowest and highest reward, and the running mean between them
+    fields: Array  # events; the rewards' range, and running mean within it; their recent range
     weights: Array
     squares: Array
 
@@ -78,16 +80,37 @@ def objective(plan: Plan, weights: Array, output: Array, x: Array, reward: Array
     return jnp.asarray(-advantage * jax.nn.log_sigmoid(own) + baseline_loss)
 
 
+def _track(fields: Array, reward: Array) -> tuple[Array, Array]:
+    """The fields after this reward, and the reward on a scale from 0 to 1.
+
+    Each time the events double, the range starts again from the recent one, so an outlier passes.
+    """
+    events, low, high, mean, *recent = fields
+    least = jnp.where(events > 0, jnp.minimum(recent[0], reward), reward)
+    most = jnp.where(events > 0, jnp.maximum(recent[1], reward), reward)
+    doubled = (events >= FIRST_EVENTS) & (jnp.frexp(events)[0] == 0.5) & (events < 2**24)
+    renew = (least < most) & (doubled | (events < FIRST_EVENTS))
+    low = jnp.where(renew, least, jnp.minimum(low, reward))
+    high = jnp.where(renew, most, jnp.maximum(high, reward))
+    least, most = jnp.where(doubled, reward, least), jnp.where(doubled, reward, most)
+    scaled = (reward - low) / (high - low)
+    mean += (scaled - mean) / jnp.minimum(events + 2, 1000)
+    return jnp.stack([events + 1, low, high, mean, least, most]), scaled
+
+
+def _usual_output(plan: Plan, dials: Array, mean: Array) -> Array:
+    """Where outputs settle for this mean reward, given the extra steps for clicks, if above 0."""
+    odds = dials[1] * mean / (dials[2] * jnp.maximum(1 - mean, 1e-3))
+    return odds / (1 + odds) if plan.loss == "squared" else jnp.log(jnp.maximum(odds, 1))
+
+
 def learn_event(
     plan: Plan, dials: Array, common: Common, record: Array, x: Array, reward: Array, weight: Array
 ) -> tuple[Common, Array]:
     """An event of weight 0 changes nothing."""
-    events, low, high, mean = common.fields
-    low, high = jnp.minimum(low, reward), jnp.maximum(high, reward)
-    scaled = (reward - low) / (high - low)
+    fields, scaled = _track(common.fields, reward)
+    fields, mean = jnp.where(weight > 0, fields, common.fields), common.fields[3]
     steps = jnp.where(scaled > jnp.minimum(mean, 0.999), dials[1], dials[2]) * (weight > 0)
-    mean += (scaled - mean) / jnp.minimum(events + 1, 1000)
-    fields = jnp.where(weight > 0, jnp.stack([events + 1, low, high, mean]), common.fields)
     units, pace = plan.units, np.full(common.weights.shape, HIDDEN_PACE, np.float32)
     pace[-units:] = SHARED_PACE
 
@@ -98,10 +121,39 @@ def learn_event(
         moves = -dials[0] * pace * moves[0], -dials[0] * moves[1]
         return optax.apply_updates(values, moves), state.sum_of_squares
 
-    start = (common.weights, record[:units]), (common.squares, record[units : 2 * units])
+    # The shared bias follows the mean. If it lagged below, the first arm played would learn the
+    # mean as its own merit, and the others might never be tried.
+    before = jnp.where(common.fields[0] > 0, _usual_output(plan, dials, mean), 0)
+    shift = (_usual_output(plan, dials, fields[3]) - before) * (weight > 0)
+    weights = common.weights + shift * (np.arange(len(pace)) == len(pace) - units)
+    start = (weights, record[:units]), (common.squares, record[units : 2 * units])
     (weights, output), (squares, own) = lax.fori_loop(0, steps.astype(jnp.int32), step, start)
     tail = record[2 * units :] + weight * np.array([1, 0, 0], np.float32)
     return Common(fields, weights, squares), jnp.concatenate([output, own, tail])
+
+
+def odds_of(
+    plan: Plan, dials: Array, common: Common, records: Array, x: Array, offered: Array
+) -> Array:
+    """(arms, events) softmax weights, of the utilities that the compiled Network estimates."""
+    units, layer = plan.units, last_layer(plan.sizes, common.weights, x).T
+    outputs, squares = records[:, :units], records[:, units : 2 * units]
+    if plan.loss != "policy_gradient":
+        outputs += common.weights[-units:]
+    (events, pending, surprise), (low, high, mean) = records[:, 2 * units :].T, common.fields[1:4]
+    doubt = product(1 / squares, layer**2)
+    coming = (pending * (mean * (1 - mean) + dials[6]))[:, None]
+    hopeful = product(outputs, layer) + dials[3] * doubt * lax.rsqrt(doubt + coming * doubt**2)
+    shift = surprise / (dials[5] + events + pending) / (high - low)
+    utility = (hopeful if plan.loss == "squared" else jax.nn.sigmoid(hopeful)) + shift[:, None]
+    utility = jnp.where(offered, utility, -3e38)
+    return jnp.exp((utility - utility.max(0)) * dials[4]) * offered
+
+
+def room_for(arms: int) -> int:
+    """One of a few sizes, so that there is little compiling."""
+    step = max(1 << arms.bit_length() >> 2, 8)
+    return -(-arms // step) * step
 
 
 def row_of(array: Array, index: Array) -> Any:

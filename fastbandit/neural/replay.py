@@ -13,12 +13,21 @@ import numpy as np
 from jax import Array, lax
 
 from fastbandit.aliases import Codes, Floats
-from fastbandit.neural.layers import last_layer, padded, product, squashed
-from fastbandit.neural.online import Common, Plan, compiled, learn_event, row_of, with_row
+from fastbandit.neural.layers import padded, squashed
+from fastbandit.neural.online import (
+    FUSED_WIDTH,
+    Common,
+    Plan,
+    compiled,
+    learn_event,
+    odds_of,
+    room_for,
+    row_of,
+    with_row,
+)
 from fastbandit_kernels.replay import Events, Run
 
 BLOCK = 16
-FUSED_WIDTH = 64
 FEW_ROWS = 256
 CHUNK_CELLS = 1 << 20  # events times arms, or times features, in one call
 ABSENT = 1 << 24  # the place of an arm that an event does not offer
@@ -102,25 +111,10 @@ def _tabulate(offers: Any, rows: slice, room: int) -> tuple[Codes, Any, Codes] |
     arms, column = np.unique(members, return_inverse=True)
     if len(arms) > max(64, 3 * sizes.mean()):
         return None
-    step = max(1 << len(arms).bit_length() >> 2, 8)  # few sizes, so little compiling
-    places = np.full((len(pools), -(-len(arms) // step) * step), ABSENT, np.float32)
+    places = np.full((len(pools), room_for(len(arms))), ABSENT, np.float32)
     places[np.repeat(np.arange(len(pools)), sizes), column] = place
     shown = column.astype(np.int32).take(starts.take(which[: len(pool)]) + offers.place[rows])
     return arms, places.take(which, 0), shown
-
-
-def _utilities(plan: Plan, dials: Array, common: Common, records: Array, x: Array) -> Array:
-    """(arms, events), as the compiled Network estimates them."""
-    units, layer = plan.units, last_layer(plan.sizes, common.weights, x).T
-    outputs, squares = records[:, :units], records[:, units : 2 * units]
-    if plan.loss != "policy_gradient":
-        outputs += common.weights[-units:]
-    (events, pending, surprise), (_, low, high, mean) = records[:, 2 * units :].T, common.fields
-    doubt = product(1 / squares, layer**2)
-    coming = (pending * (mean * (1 - mean) + dials[6]))[:, None]
-    hopeful = product(outputs, layer) + dials[3] * doubt * lax.rsqrt(doubt + coming * doubt**2)
-    shift = surprise / (dials[5] + events + pending) / (high - low)
-    return jnp.add(hopeful if plan.loss == "squared" else jax.nn.sigmoid(hopeful), shift[:, None])
 
 
 def _replay_run(
@@ -135,8 +129,7 @@ def _replay_run(
             for column in (contexts, places, facts, draws)
         )
         place, logged = place.T, fact[:, 0]
-        utility = jnp.where(place < ABSENT, _utilities(plan, dials, common, records, x), -3e38)
-        odds = jnp.exp((utility - utility.max(0)) * dials[4]) * (place < ABSENT)
+        odds = odds_of(plan, dials, common, records, x, place < ABSENT)
         # The draw falls within the logged arm's share of the odds, laid out in the event's order.
         before = (odds * ((place < logged) - draw)).sum(0)
         through = (odds * ((place <= logged) - draw)).sum(0)

@@ -213,6 +213,11 @@ class Policy(SlateEntry):
         """Equal for policies that differ only in what they have learnt and in their seeds."""
         return type(self), self._settings, self._schema, self._closed
 
+    @property
+    def _merges_exactly(self) -> bool:
+        """Whether the order of its events leaves no trace."""
+        return not self._estimator.is_unmergeable
+
     def _replay_jobs(self, runs: list[Any], delay: int) -> list[Any]:
         """What replay feeds a log to, given a Run of each copy."""
         return runs

@@ -28,6 +28,8 @@ class Hierarchical(Policy):
     True
     """
 
+    _merges_exactly = False
+
     def __init__(
         self, router: Policy, experts: Iterable[Policy], **options: Unpack[Options]
     ) -> None:
@@ -44,6 +46,7 @@ class Hierarchical(Policy):
         super().__init__({"router": router, "experts": experts}, **options)
         listed = self.arms
         self._import({"key": None, **self._join(parts)}, True)
+        self._reseed(options.get("seed"))  # untrained networks came with weights of their own
         if given is not None and (strangers := set(self.arms) - set(listed)):
             raise ValueError(f"the experts know arms that are not in arms: {strangers!r:.200}")
 

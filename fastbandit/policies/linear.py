@@ -145,6 +145,8 @@ class LogisticUCB(LinearPolicy):
     ) -> None:
         super().__init__(features, {"alpha": number("alpha", alpha, 0)}, l2, intercept, **options)
 
+    _merges_exactly = False
+
     def _build_agent(self) -> Agent:
         return Optimist(Logistic(*self._model), self.alpha)
 

@@ -18,7 +18,7 @@ cdef class Agent:
     cdef bint rules_out(self, Query* query, Stream stream, int place) noexcept nogil
     cdef int draw_chances(self, Query* query, double* chances) except -1
     cdef bint favours(self, Query* query, int slot) noexcept nogil
-    cdef void observe(self, Query* query, int place) noexcept
+    cdef void observe(self, Query* query, int place, double epsilon) noexcept
     cdef int conclude(self, Query* query, Stream stream) noexcept
     cdef void retrace(self, Query* query, Stream stream) noexcept nogil
     cdef int sift(

@@ -39,8 +39,9 @@ cdef class Agent:
             top, own = max(score, top), score if query.slots[query.leaders[i]] == slot else own
         return own == top
 
-    cdef void observe(self, Query* query, int place) noexcept:
-        """A slate's slot went to this place, by the chances last given."""
+    cdef void observe(self, Query* query, int place, double epsilon) noexcept:
+        """A slate's slot went to this place, by the chances last given, or else by the `epsilon`
+        of a policy above this one."""
 
     cdef int conclude(self, Query* query, Stream stream) noexcept:
         """The finished slate's route, or -1."""

@@ -22,7 +22,7 @@ cdef class Estimator(Store):
     cdef bint entangled  # learning for one arm changes others, so a batch goes row by row
     cdef bint fallible  # learning may run Python code
     cdef bint foreign  # reading runs a user's code, whose failure only `ready` can report
-    cdef bint routes  # learning needs the candidates
+    cdef int routes  # how many it has; with any, learning needs the candidates
     cdef list parts  # estimators that it consults, each through a Query of its own
     cdef Py_ssize_t scratch  # numbers of work space that it needs beside a ridge's
 

@@ -28,7 +28,7 @@ cdef enum:
     LOWEST = 1  # rewards are scaled from these two to 0 and 1
     HIGHEST = 2
     MEAN = 3  # a running one, of scaled rewards
-    FIELDS = 4
+    FIELDS = 6  # the last two are the trainer's own
     QUEUE = 512
 
 
@@ -58,7 +58,7 @@ cdef class Network(Estimator):
         self.cost = 40 + 3 * self.units + self.trunk.size / 16
 
         self.shape_common(FIELDS + 2 * (self.trunk.size + self.units))
-        self.common[<int>HIGHEST] = 1
+        self.common[<int>HIGHEST], self.common[<int>MEAN] = 1, 0.5
         self.common_array[FIELDS + self.trunk.size + self.units:] = self.first_squares
         self.shape(2 * self.units + 3, 0, 1)
         memset(self.table.heads, 0, 8 * self.table.head_size)

@@ -44,12 +44,12 @@ cdef class Posterior(Ridge):
 
     cdef double noise(self, int slot) noexcept nogil:
         """The variance of an arm's rewards, times alpha². The prior is centred on 0, so while it
-        counts it must also reach as far as the rewards lie from 0."""
+        counts it must also reach as far as the rewards lie from 0, at an alpha of a half."""
         cdef const double* fields = fields_of(&self.table, slot)
         cdef double weight = fields[<int>WEIGHT], level = self.rewards().mean
         return self.alpha * self.alpha * (
             (self.belief * self.variance + max(fields[<int>SQUARES], 0.0)) / (self.belief + weight)
-            + level * level * self.l2 / (self.l2 + weight)
+            + 4 * level * level * self.l2 / (self.l2 + weight)
         )
 
     cdef void read(self, Query* query) noexcept nogil:

@@ -20,6 +20,7 @@ class Events:
         rewards: NDArray[np.float64],
         survival: NDArray[np.float64] | None,
         slates: NDArray[np.int64] | None,
+        weights: NDArray[np.float64] | None = None,
     ) -> None: ...
     def cancel(self) -> None: ...
     @property
@@ -28,12 +29,16 @@ class Events:
 @final
 class Run:
     policy: Any
+    key: int
+    number: int
     seen: int
     rejected: int
     matched: int
     total_reward: float
     sums: NDArray[np.float64]
     def __init__(self, policy: Entry, key: int, run: int, delay: int) -> None: ...
+    def watch(self, events: Events) -> None: ...
+    def watched(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...
     def finish(self) -> None: ...
     def describe(self, arms: tuple[str | int, ...], features: NDArray[np.float64]) -> None: ...
     def feed(

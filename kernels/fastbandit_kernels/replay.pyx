@@ -185,7 +185,10 @@ cdef class Run:
     def watched(self):
         """The rows that matched since `watch`, and the expert that chose each, or -1."""
         rows, self.trail = np.flatnonzero(self.trail_array != NO_MATCH), NULL
-        return rows.astype(np.int32), self.trail_array[rows]
+        routes = self.trail_array[rows]
+        if self.policy.estimator.routes:  # leave out what nested experts add
+            routes %= len(self.policy.estimator.parts) - 1
+        return rows.astype(np.int32), routes
 
     def feed(
         self, Events events not None, contexts, bint watchful, Py_ssize_t start=0, stop=None

@@ -102,7 +102,7 @@ cdef class SlateEntry(Entry):
             arms.append(arm)
             chances.append(min(query.chances[at], 1.0))
             seats.append(self.roster.seats.get(arm))
-            self.agent.observe(query, at)
+            self.agent.observe(query, at, 0)
             memmove(slots + at, slots + at + 1, (left - at - 1) * sizeof(int))
             memmove(places + at, places + at + 1, (left - at - 1) * sizeof(int))
         decision.arms, decision.probabilities = tuple(arms), tuple(chances)
@@ -172,10 +172,10 @@ cdef class SlateEntry(Entry):
     cdef int checked_route(self, Decision decision) except -2:
         if not self.estimator.routes or decision.route is None:
             return -1
-        cdef int experts = len(self.estimator.parts) - 1
-        if type(decision.route) is not int or not 0 <= decision.route < experts:
+        cdef int routes = self.estimator.routes
+        if type(decision.route) is not int or not 0 <= decision.route < routes:
             raise ValueError(
-                f"expected a route from 0 to {experts - 1}, got {decision.route!r:.60}"
+                f"expected a route from 0 to {routes - 1}, got {decision.route!r:.60}"
             )
         return decision.route
 

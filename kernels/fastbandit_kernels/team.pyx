@@ -1,7 +1,8 @@
 """A router and its experts as one estimator and one agent, so that every loop serves them too.
 
 An arm has the same slot in every expert, and its record is theirs side by side. The router's
-records, one for each expert, count as common.
+records, one for each expert, count as common. A route is the expert's number; if that expert has
+routes of its own, its route plus 1, times the number of experts, is added.
 """
 
 cimport cython
@@ -50,7 +51,11 @@ cdef class Team(Estimator):
         slots = router.estimator.adopt(router.estimator.export(routes), False)
         self.route_array = np.array(slots, np.int32)
         self.route_slots = ints(self.route_array, self.count)
-        self.cost, self.entangled, self.routes = 0, True, True
+        self.cost, self.entangled = 0, True
+        paths = len(experts) * (1 + max([(<Estimator>each).routes for each in self.experts]))
+        if paths >> 31:
+            raise ValueError(f"nested experts may make 2³¹ routes, got {paths:,}")
+        self.routes = paths
         for part in self.parts:
             self.inputs, self.cost = max(self.inputs, part.inputs), max(self.cost, part.cost)
             self.lowest_reward = max(self.lowest_reward, part.lowest_reward)
@@ -204,13 +209,19 @@ cdef class Team(Estimator):
             self.settle()
             expert = self.favourite(query, slot)
         credited[0] = expert >= 0
-        return expert if expert >= 0 else self.favourite(query, -1)
+        return expert % self.count if expert >= 0 else self.favourite(query, -1)
+
+    cdef inline Query* follow(self, Query* query, int expert) noexcept nogil:
+        """The expert's query, read, with its part of the route."""
+        cdef Query* own = self.brief(query, 1 + expert)
+        own.route = query.route // self.count - 1 if query.route >= 0 else -1
+        return own
 
     cdef int teach(self, Query* query, int slot, double reward, double weight) except -1 nogil:
         cdef bint credited
         cdef int expert = self.assign(query, slot, &credited)
         (<Agent>self.agent_at[1 + expert]).estimator.teach(
-            self.brief(query, 1 + expert), slot, reward, weight
+            self.follow(query, expert), slot, reward, weight
         )
         if credited:
             self.router.estimator.teach(
@@ -224,7 +235,7 @@ cdef class Team(Estimator):
         cdef int expert = self.assign(query, slot, &credited)
         ticket[<int>EXPERT], ticket[<int>CREDITED] = expert, credited
         (<Agent>self.agent_at[1 + expert]).estimator.show(
-            self.brief(query, 1 + expert), slot, reward,
+            self.follow(query, expert), slot, reward,
             ticket + 2 + self.router.estimator.ticket_size,
         )
         if credited:
@@ -302,7 +313,14 @@ cdef class Router(Agent):
         cdef Query* own = self.team.consult(query, part)
         cdef int place = (<Agent>self.team.agent_at[part]).choose(own, substream(stream, 1), -1, -1)
         promote(own, place)
+        if (<Agent>self.team.agent_at[part]).estimator.routes:
+            self.retrace_expert(query, part, stream)
         return place
+
+    cdef void retrace_expert(self, Query* query, int part, Stream stream) noexcept nogil:
+        cdef Query* own = self.team.consult(query, part)
+        (<Agent>self.team.agent_at[part]).retrace(own, substream(stream, 1))
+        query.route += self.team.count * (own.route + 1)
 
     cdef bint rules_out(self, Query* query, Stream stream, int place) noexcept nogil:
         cdef int part = self.route(query, stream)
@@ -342,8 +360,11 @@ cdef class Router(Agent):
         return done
 
     cdef void retrace(self, Query* query, Stream stream) noexcept nogil:
-        next_unit(&stream)  # as `choose` spent on whether to explore
-        self.route(query, stream)
+        if self.epsilon:
+            next_unit(&stream)  # as `choose` spent on whether to explore
+        cdef int part = self.route(query, stream)
+        if (<Agent>self.team.agent_at[part]).estimator.routes:
+            self.retrace_expert(query, part, stream)
 
     cdef int draw_chances(self, Query* query, double* chances) except -1:
         """One expert fills a whole slate, so each slot tells more of which one it is. The router's
@@ -366,15 +387,21 @@ cdef class Router(Agent):
         query.blending = True
         return 0
 
-    cdef void observe(self, Query* query, int place) noexcept:
+    cdef void observe(self, Query* query, int place, double epsilon) noexcept:
         cdef double* belief = query.parts[<int>ROUTER].chances
-        cdef double own
+        cdef double total = (1 - epsilon) * query.chances[place] + epsilon / query.count
+        cdef Query* own
         cdef int expert
+        epsilon += (1 - epsilon) * self.epsilon
         for expert in range(self.team.count):
+            own = query.parts[1 + expert]
             if belief[expert]:
-                own = query.parts[1 + expert].chances[place]
-                own = (1 - self.epsilon) * own + self.epsilon / query.count
-                belief[expert] *= own / query.chances[place]
+                belief[expert] *= ((1 - epsilon) * own.chances[place] + epsilon / own.count) / total
+            if belief[expert]:
+                (<Agent>self.team.agents[1 + expert]).observe(own, place, epsilon)
 
     cdef int conclude(self, Query* query, Stream stream) noexcept:
-        return draw_from(query.parts[<int>ROUTER].chances, self.team.count, stream)
+        cdef int expert = draw_from(query.parts[<int>ROUTER].chances, self.team.count, stream)
+        cdef Agent agent = self.team.agents[1 + expert]
+        cdef int inner = agent.conclude(query.parts[1 + expert], substream(stream, 1))
+        return expert + self.team.count * (inner + 1)

@@ -1,0 +1,148 @@
+"""Cross-fitted models of the reward: each row's comes from a model that never saw its slate."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from fastbandit.aliases import Codes, Floats
+from fastbandit.evaluation.targets import Slots, arm_columns
+from fastbandit.logs.log import Log
+from fastbandit.policies.base import records_by_arm
+from fastbandit.policies.linear import LinGreedy
+from fastbandit.schema import MAX_WIDTH
+from fastbandit_kernels.estimators import predict_linear, standardise
+
+FOLDS = 3
+MAX_POSITIONS = 32  # later ones share a column
+MAX_CELLS = 1 << 30
+PREDICTION_CELLS = 1 << 22
+
+
+class RewardModel:
+    def __init__(self, log: Log, slots: Slots, key: int) -> None:
+        self.rewards, self.weights = log.rewards, log.weights
+        self.shown = log._offers.shown().codes
+        self.arm_count = len(log._offers.ids)
+        count = int(slots.slates.max()) + 1 if len(slots.slates) else len(log)
+        folds = np.random.default_rng(key).integers(FOLDS, size=count, dtype=np.int32)
+        self.folds = folds[slots.slates] if len(slots.slates) else folds
+        self.x = _columns(log)
+
+    def predict(self, rows: Codes, arms: Codes) -> Floats:
+        raise NotImplementedError
+
+    def predict_shown(self) -> Floats:
+        return self.predict(np.arange(len(self.x), dtype=np.int32), self.shown)
+
+    def _lessons(self, fold: int) -> tuple[Any, Floats | None]:
+        rows = np.flatnonzero(self.folds != fold)
+        return rows, None if self.weights is None else self.weights[rows] / self.weights.mean()
+
+
+class LinearModel(RewardModel):
+    """The mean, a ridge regression for all arms, and one for each arm on what that misses.
+
+    The last two count only as far as they help on rows that they haven't seen.
+    """
+
+    def __init__(self, log: Log, slots: Slots, key: int) -> None:
+        super().__init__(log, slots, key)
+        self.x = self.x[:, :MAX_WIDTH].copy() if self.x.shape[1] > MAX_WIDTH else self.x
+        self.range = -np.inf, np.inf
+        parts = np.zeros((3, FOLDS, self.arm_count, self.x.shape[1]))
+        for fold in range(FOLDS):
+            rows, weights = self._lessons(fold)
+            if len(rows):
+                x, missed = self.x.take(rows, 0), self.rewards[rows]
+                parts[0, fold, :, 0] = mean = np.average(missed, weights=weights)
+                missed -= mean
+                parts[1, fold] = _ridge(np.zeros(len(rows), np.int32), missed, x, weights)[0]
+                missed -= x @ parts[1, fold, 0]
+                for arm, theta in _ridge(self.shown[rows], missed, x, weights).items():
+                    parts[2, fold, arm] = theta
+        missed = self.rewards - parts[0, :, 0, 0][self.folds]
+        for part in parts[1:]:
+            self.thetas = part
+            guess = self.predict_shown()
+            trust = np.clip(guess @ missed / max(guess @ guess, 1e-300), 0, 1)
+            part *= trust
+            missed -= trust * guess
+        self.thetas, self.range = parts.sum(0), (self.rewards.min(), self.rewards.max())
+
+    def predict(self, rows: Codes, arms: Codes) -> Floats:
+        return predict_linear(self.thetas, self.x, self.folds, rows, arms, *self.range)
+
+
+class ScikitModel(RewardModel):
+    """Any regressor or classifier, on a column for each arm, the position and the context."""
+
+    def __init__(self, model: Any, log: Log, slots: Slots, key: int) -> None:
+        if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
+            raise TypeError(
+                f"reward_model must be a scikit-learn estimator such as Ridge(), got {model!r:.60}"
+            )
+        super().__init__(log, slots, key)
+        self.columns, self.arm_count = arm_columns(log), len(log.arm_ids)
+        self.width = self.x.shape[1] - 1 + self.arm_count
+        if len(log) * self.width > MAX_CELLS:
+            raise ValueError(
+                f"a scikit-learn model may get {MAX_CELLS:,} cells, but this log has {len(log):,} "
+                f"rows of {self.width:,} features and arms: use the built-in model, or fewer rows"
+            )
+        self.models: list[Any] = []
+        for fold in range(FOLDS):
+            rows, _ = self._lessons(fold)
+            rewards = self.rewards[rows]
+            if len(np.unique(rewards)) < 2:  # a classifier would refuse
+                self.models.append(float(rewards.sum() / max(len(rows), 1)))
+                continue
+            own = (
+                model.__sklearn_clone__()
+                if hasattr(model, "__sklearn_clone__")
+                else copy.deepcopy(model)
+            )
+            own.fit(self._design(rows, self.shown[rows]), rewards)
+            self.models.append(own)
+
+    def predict(self, rows: Codes, arms: Codes) -> Floats:
+        predictions, step = np.empty(len(rows)), max(PREDICTION_CELLS // self.width, 1)
+        for fold, model in enumerate(self.models):
+            own = np.flatnonzero(self.folds[rows] == fold)
+            for part in (own[start : start + step] for start in range(0, len(own), step)):
+                predictions[part] = _expected(model, self._design(rows[part], arms[part]))
+        if not np.isfinite(predictions).all():
+            raise ValueError("the reward model predicted NaN or infinity")
+        return predictions
+
+    def _design(self, rows: Any, arms: Codes) -> Floats:
+        design = np.zeros((len(rows), self.width))
+        design[np.arange(len(rows)), self.columns[arms]] = 1
+        design[:, self.arm_count :] = self.x[rows, 1:]
+        return design
+
+
+def _expected(model: Any, design: Floats) -> Any:
+    if isinstance(model, float):
+        return model
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(design) @ model.classes_
+    return np.ravel(model.predict(design))
+
+
+def _ridge(arms: Codes, rewards: Floats, x: Floats, weights: Floats | None) -> dict[Any, Floats]:
+    model = LinGreedy(x.shape[1], intercept=False)
+    model.update_batch(arms, rewards, x, weights=weights)
+    return {arm: record[: x.shape[1]] for arm, record in records_by_arm(model._export()).items()}
+
+
+def _columns(log: Log) -> Floats:
+    """A constant, positions after the first, and the context; centred, and scaled unless 0 or 1."""
+    contexts = np.empty((len(log), 0)) if log.contexts is None else log.contexts
+    later = np.empty((len(log), 0))
+    if log.positions is not None:
+        positions = np.minimum(log.positions - log.positions.min(), MAX_POSITIONS)
+        later = positions[:, None] == np.arange(1, positions.max() + 1)
+    x = np.concatenate([np.ones((len(log), 1)), later, contexts], axis=1)
+    standardise(x)
+    return x

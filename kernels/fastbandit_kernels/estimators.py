@@ -1,0 +1,153 @@
+"""The loops of off-policy estimation. They stay in one file, which is all Numba's cache checks."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Codes: TypeAlias = NDArray[np.int32]
+Pools: TypeAlias = tuple[NDArray[np.int64], Codes, Codes, Codes]  # offsets, members, pool, place
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+GROUPS = 1024  # a group is every GROUPS-th slate, as in replay
+# The columns of a group's sums. Each term is times the row's own weight.
+EVENTS, REWARD, WEIGHT, WEIGHT_SQUARED, WEIGHTED, DIRECT, ROBUST, TAMED, LEFT, MATCHED = range(10)
+TOLERANCE = 1e-4  # of a sum of probabilities, which may have been 32-bit or rounded
+
+
+def _compiled(loop: Loop) -> Loop:
+    try:
+        return numba.njit(nogil=True, cache=True, error_model="numpy")(loop)  # type: ignore[no-any-return]
+    except RuntimeError:  # there is nowhere to write a cache
+        return numba.njit(nogil=True, error_model="numpy")(loop)  # type: ignore[no-any-return]
+
+
+@_compiled
+def read_chances(
+    table: Floats, lines: Codes, slots: Codes, columns: Codes, pools: Pools, chosen: Floats
+) -> int:
+    """Fills in the target's chance of each logged arm. Returns the first bad row, or -1.
+
+    A row's chances are table[lines[row], :, slots[row]]: by place, or at columns[arm] if there are
+    columns. They must be a distribution over its candidates.
+    """
+    offsets, members, pool, place = pools
+    for row in range(len(chosen)):
+        start, total, least = offsets[pool[row]], 0.0, 0.0
+        for at in range(offsets[pool[row] + 1] - start):
+            chance = table[
+                lines[row], columns[members[start + at]] if len(columns) else at, slots[row]
+            ]
+            total, least = total + chance, min(least, chance)
+        if not (abs(total - 1) <= TOLERANCE and least >= 0):
+            return row
+        at = place[row]
+        chosen[row] = table[
+            lines[row], columns[members[start + at]] if len(columns) else at, slots[row]
+        ]
+    return -1
+
+
+@_compiled
+def list_chances(
+    table: Floats, lines: Codes, slots: Codes, columns: Codes, pools: Pools
+) -> tuple[Codes, Codes, Floats]:
+    """The row, arm and chance of every choice that the target might make."""
+    offsets, members, pool, _ = pools
+    room = 1
+    for row in range(len(pool)):
+        room += offsets[pool[row] + 1] - offsets[pool[row]]
+    rows, arms, chances = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+    count = 0
+    for row in range(len(pool)):
+        start = offsets[pool[row]]
+        for at in range(offsets[pool[row] + 1] - start):
+            rows[count], arms[count] = row, members[start + at]
+            chances[count] = table[
+                lines[row], columns[arms[count]] if len(columns) else at, slots[row]
+            ]
+            count += chances[count] > 0
+    return rows[:count], arms[:count], chances[:count]
+
+
+@_compiled
+def predict_linear(
+    thetas: Floats, x: Floats, folds: Codes, rows: Codes, arms: Codes, low: float, high: float
+) -> Floats:
+    """thetas is (folds, arms, width)."""
+    predictions = np.empty(len(rows))
+    for i in range(len(rows)):
+        theta, context, total = thetas[folds[rows[i]], arms[i]], x[rows[i]], 0.0
+        for j in range(len(context)):
+            total += theta[j] * context[j]
+        predictions[i] = min(max(total, low), high)
+    return predictions
+
+
+@_compiled
+def sum_terms(
+    ratios: Floats,
+    rewards: Floats,
+    modelled: tuple[Floats, Floats],
+    weights: Floats,
+    slates: NDArray[np.int64],
+    chain: NDArray[np.int64],
+    threshold: float,
+    is_smooth: bool,
+) -> Floats:
+    """(GROUPS, 10) sums for every estimator. An empty array stands for one that the log lacks.
+
+    `modelled` is the prediction for the logged arm, and for the target's choice. `chain` orders
+    the rows slot by slot, where a ratio is conditional on its slate's earlier ones.
+    """
+    sums, (predicted, expected) = np.zeros((GROUPS, 10)), modelled
+    ratio, last = 1.0, -1
+    for i in range(len(ratios)):
+        row = chain[i] if len(chain) else i
+        slate = slates[row] if len(slates) else row
+        before = ratio if len(chain) and slate == last else 1.0
+        ratio, last = before * ratios[row], slate
+        own, reward, group = (
+            weights[row] if len(weights) else 1.0,
+            rewards[row],
+            sums[slate % GROUPS],
+        )
+        group[EVENTS] += own
+        group[REWARD] += own * reward
+        group[WEIGHT] += own * ratio
+        group[WEIGHT_SQUARED] += (own * ratio) ** 2
+        group[WEIGHTED] += own * ratio * reward
+        group[MATCHED] += ratio > 0
+        if len(predicted):
+            kept = 1 / (1 + (ratio / threshold) ** 2) if is_smooth else 1.0 * (ratio <= threshold)
+            direct, correction = (
+                own * before * expected[row],
+                own * ratio * (reward - predicted[row]),
+            )
+            group[DIRECT] += direct
+            group[ROBUST] += direct + correction
+            group[TAMED] += direct + kept * correction
+            group[LEFT] += own * ratio * (1 - kept)
+    return sums
+
+
+@_compiled
+def standardise(x: Floats) -> None:
+    """Centres every column but the first, and scales those that hold more than 0s and 1s."""
+    rows, width = x.shape
+    means, squares, odd = np.zeros(width), np.zeros(width), np.zeros(width)
+    for row in range(rows):
+        for j in range(1, width):
+            means[j] += x[row, j] - x[0, j]
+            odd[j] += abs(x[row, j] * (x[row, j] - 1))
+    means[1:] = means[1:] / rows + x[0, 1:]
+    for row in range(rows):
+        for j in range(1, width):
+            squares[j] += (x[row, j] - means[j]) ** 2
+    scales = np.where((odd > 0) & (squares > 0), np.sqrt(rows / squares), 1.0)
+    for row in range(rows):
+        for j in range(1, width):
+            x[row, j] = (x[row, j] - means[j]) * scales[j]
