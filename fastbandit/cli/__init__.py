@@ -9,12 +9,13 @@ from fastbandit.cli.bench import bench
 from fastbandit.cli.evaluate import evaluate
 from fastbandit.cli.learn import learn
 from fastbandit.cli.replay import replay
+from fastbandit.cli.report import report
 from fastbandit.cli.simulate import simulate
 from fastbandit.cli.tune import tune
 
 
 @click.group(
-    commands=[bench, evaluate, learn, replay, simulate, tune],
+    commands=[bench, evaluate, learn, replay, report, simulate, tune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(fastbandit.__version__)
