@@ -40,7 +40,12 @@ def report(
         if outline.features and not recipes:
             line_up |= outline.build(options.parse_recipes(["hierarchical"]))
         comparison = compare(line_up, source, **settings)
-        subject = ", ".join(path.name for path in log.paths) or "A simulated news day"
-        draft.write_bytes(render(comparison, subject))
+        draft.write_bytes(render(comparison, _subject(log.paths)))
     log.show(comparison, as_json)
     click.echo(f"Wrote {out}", err=as_json)
+
+
+def _subject(paths: tuple[Path, ...]) -> str:
+    if len(paths) > 3:
+        return f"{paths[0].name} and {len(paths) - 1:,} more files"
+    return ", ".join(path.name for path in paths) or "A simulated news day"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fastbandit.evaluation.result import Comparison, Verdict, _measure, _with_interval
+from fastbandit.report.labels import short_labels
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,19 @@ def advise(comparison: Comparison) -> Advice:
         return Advice("inconclusive", "This log can't tell which policy to ship", grounds)
 
     name = max(winners, key=lambda name: comparison[name].value)
-    best = comparison[name]
+    best, (label,) = comparison[name], short_labels([name], 80)
     value, interval = _with_interval(best, best.binary)
     grounds = f"Its {_measure(best)} is {value} ({best.level * 100:g}% interval: {interval})"
     grounds += "." if best.lift is None else f", {best.lift:.1%} above the logger's."
     others = [other for other in comparison if other != name]
     if rivals := [str(other) for other in others if not _beats(comparison, name, other)]:
         grounds += (
-            f" The log does not show that it beats {', '.join(rivals)}, and the highest of several "
-            "close estimates tends to be a little lucky."
+            f" It is not clearly ahead of {', '.join(rivals)}. The highest of several close "
+            "estimates tends to be a little lucky."
         )
-        return Advice("better", f"Ship {name}, though its lead is not certain", grounds)
+        return Advice("better", f"Ship {label}, though its lead is not certain", grounds)
     grounds += " It is clearly ahead of every other policy here." * bool(others)
-    return Advice("better", f"Ship {name}", grounds)
+    return Advice("better", f"Ship {label}", grounds)
 
 
 def _beats(comparison: Comparison, name: str, other: str) -> bool:

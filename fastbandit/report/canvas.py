@@ -14,7 +14,7 @@ from matplotlib.ticker import Formatter, PercentFormatter, StrMethodFormatter
 
 from fastbandit.report.timeline import Timeline
 
-WIDTH = 11.0  # inches
+WIDTH, LETTER = 11.0, 0.073  # inches
 INK, MUTED, FAINT = "#1f2933", "#7b8794", "#eceff2"
 BLUE, GREEN, RED = "#1f63b5", "#15805a", "#c2402f"
 PALETTE = ["#e08a00", "#8a4fc7", "#0f9fb0", "#d6457f", "#5f9e1f", "#8c5a3c", BLUE, MUTED]
@@ -71,8 +71,8 @@ class Canvas(Figure):
         return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def time_axis(axes: Axes, timeline: Timeline, most_marks: int) -> None:
-    marks = timeline.marks(most_marks)
+def time_axis(axes: Axes, timeline: Timeline) -> None:
+    marks = timeline.marks(axes.get_position().width * WIDTH / LETTER)
     axes.set_xticks(list(marks), list(marks.values()))
     axes.set_xlim(timeline.start, timeline.stop)
 

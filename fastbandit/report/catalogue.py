@@ -67,9 +67,11 @@ def captions(study: Study) -> dict[str, Caption]:
     pooled = f" Policies pool their first {runs} runs." * (runs > 1)
     has_experts = any(policy.experts for policy in study.policies.values())
     if has_experts and runs > 1:
-        pooled += " Experts are those of the first run, since each run gives them other parts."
+        pooled += " Experts are those of the first run, since each run divides the users anew."
     shown, logged = len(study.arms), int(study.log.by_arm.weight.any(1).sum())
-    selection = f" These are the {shown} most shown of {logged:,} arms." * (shown < logged)
+    selection = f" Of {logged:,} arms, these {shown} got the most traffic from the policies." * (
+        shown < logged
+    )
     thin = f"fewer than {FEWEST_ROWS} rows"
     is_ratio = not study.log.has_negative_rewards
 
@@ -97,7 +99,7 @@ def captions(study: Study) -> dict[str, Caption]:
         "arm_heat_map": Caption(
             f"{leading} by arm and {period}",
             "The same numbers side by side. A row that stays bright is an arm worth finding; where "
-            f"the brightest row changes, a policy must keep exploring. Grey cells have {thin}.",
+            f"the brightest row changes, a policy must keep exploring. Blank cells have {thin}.",
         ),
         "users": Caption(
             f"{len(study.survey.user_rows):,} users, by t-SNE",
@@ -108,7 +110,7 @@ def captions(study: Study) -> dict[str, Caption]:
         "policy_heat_maps": Caption(
             f"What each policy showed and earned, by arm and {period}",
             "On the left, how a policy shared out its impressions; on the right, the "
-            f"{measure} that they earned. Grey cells have no impressions or, on the right, "
+            f"{measure} that they earned. Blank cells have no impressions or, on the right, "
             f"{thin}.{pooled}",
         ),
     }
@@ -120,6 +122,8 @@ def captions(study: Study) -> dict[str, Caption]:
 def _about_the_pool(study: Study) -> str:
     if not study.survey.lists_candidates:
         return "The log names no candidates, so changes of the pool can't be marked."
-    if not np.diff(study.log.pool()[1]).any():
+    if study.log.pool.is_personal:
+        return "Arms come and go too often for changes of the pool to be marked."
+    if not study.log.pool.changes.any():
         return "The pool never changed."
     return "Triangles mark changes of the pool, and an arm's panel is grey while it is off offer."

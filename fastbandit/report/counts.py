@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +55,15 @@ class Earnings:
         self.by_half.add((ticks * 2 // TICKS,), weights, rewards)
 
 
+class Pool(NamedTuple):
+    """Over the ticks that have events."""
+
+    starts: Floats
+    offered: NDArray[np.bool_]  # (arms, ticks)
+    changes: NDArray[np.int8]  # (arms, ticks - 1): 1 where it was added, -1 where withdrawn
+    is_personal: bool  # each event has candidates of its own, so no changes are marked
+
+
 class LogCounts:
     """Weighted by inverse propensity, so that whom the logger favoured leaves no mark."""
 
@@ -80,10 +90,17 @@ class LogCounts:
         places = np.arange(sizes.sum()) + np.repeat(offsets[pools + 1] - sizes.cumsum(), sizes)
         self.offered[members[places], np.repeat(when, sizes)] = True
 
-    def pool(self) -> tuple[Floats, NDArray[np.bool_]]:
-        """The start of each tick that has events, and the arms then on offer: (arms, ticks)."""
+    @cached_property
+    def pool(self) -> Pool:
         busy = np.flatnonzero(self.offered.any(0))
-        return self.survey.timeline.edges(TICKS)[busy], self.offered[:, busy]
+        offered = self.offered[:, busy]
+        changes = offered[:, 1:].astype(np.int8) - offered[:, :-1]
+        # Editors seldom undo a change in the next tick, but candidates picked by user flicker.
+        undone = np.count_nonzero(changes[:, 1:] * changes[:, :-1])
+        is_personal = bool(undone > 3 + offered.any(1).sum() / 4)
+        if is_personal:
+            changes[:] = 0
+        return Pool(self.survey.timeline.edges(TICKS)[busy], offered, changes, is_personal)
 
     @cached_property
     def user_map(self) -> UserMap:
@@ -93,14 +110,14 @@ class LogCounts:
 class PolicyCounts:
     """Matches, weighted by pool size as replay weights them.
 
-    Experts come from the first run alone, since each run shares out their parts anew.
+    Experts come from the first run alone, since each run divides the users anew.
     """
 
     def __init__(self, log: LogCounts, result: Result) -> None:
         self.log, self.whole = log, Earnings(log.survey)
         start = result._origin.policy
         self.expert_count = len(start.experts) if isinstance(start, Hierarchical) else 0
-        self.experts = [Earnings(log.survey) for _ in range(min(self.expert_count, MOST_EXPERTS))]
+        self.experts = {name: Earnings(log.survey) for name in _expert_names(self.expert_count)}
         self.routes: list[int] = []  # the trained router's choice for each sampled user
         if self.experts:
             self._router = result.policies[0].router
@@ -111,7 +128,7 @@ class PolicyCounts:
         rows, repeats = np.unique(np.concatenate([rows for rows, _ in runs]), return_counts=True)
         self.whole.add(arms[rows], ticks[rows], sizes[rows] * repeats, log.rewards[rows])
         matched, routes = runs[0]
-        for number, expert in enumerate(self.experts):
+        for number, expert in enumerate(self.experts.values()):
             rows = matched[np.minimum(routes, MOST_EXPERTS - 1) == number]
             expert.add(arms[rows], ticks[rows], sizes[rows], log.rewards[rows])
         if self.experts and len(users):
@@ -119,10 +136,12 @@ class PolicyCounts:
             chosen = self._router.select_batch(contexts, range(self.expert_count))
             self.routes += np.minimum(chosen, MOST_EXPERTS - 1).tolist()
 
-    def expert_name(self, number: int) -> str:
-        if number == MOST_EXPERTS - 1 < self.expert_count - 1:
-            return f"experts {number} to {self.expert_count - 1}"
-        return f"expert {number}"
+
+def _expert_names(count: int) -> list[str]:
+    names = [f"expert {number}" for number in range(min(count, MOST_EXPERTS))]
+    if count > MOST_EXPERTS:
+        names[-1] = f"experts {MOST_EXPERTS - 1} to {count - 1}"
+    return names
 
 
 def count(results: Mapping[str, Result]) -> dict[str, PolicyCounts]:

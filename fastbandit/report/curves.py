@@ -13,6 +13,7 @@ from fastbandit.report.canvas import (
     FAINT,
     GREEN,
     INK,
+    LETTER,
     MUTED,
     PALETTE,
     RED,
@@ -22,6 +23,7 @@ from fastbandit.report.canvas import (
     say_too_few,
     time_axis,
 )
+from fastbandit.report.counts import Earnings
 from fastbandit.report.labels import width
 from fastbandit.report.study import Study
 
@@ -31,7 +33,7 @@ MARGIN = 0.75  # inches, for the numbers on the left
 def estimates(study: Study) -> Canvas:
     results, height = list(study.comparison.values()), 0.26 * len(study.comparison)
     figure = Canvas.of_height(height + 0.75)
-    left = 0.3 + 0.075 * max(map(width, study.titles.values()))
+    left = 0.4 + LETTER * max(map(width, study.titles.values()))
     axes = figure.panel(left, 0.25, WIDTH - left - 0.3, height)
     for row, result in enumerate(results):
         colour = {"better": GREEN, "worse": RED, "inconclusive": MUTED}[result.verdict]
@@ -48,37 +50,28 @@ def estimates(study: Study) -> Canvas:
 
 
 def relative_ctr(study: Study) -> Canvas:
-    policies, timeline = study.policies.items(), study.timeline
-    panels: list[tuple[str, dict[str, Floats]]] = []
-    for name, policy in policies:
-        panels.append((study.titles[name], {"": study.against_random(policy.whole)}))
-        lines = {
-            policy.expert_name(number): study.against_random(expert)
-            for number, expert in enumerate(policy.experts)
-        }
-        if lines:
-            panels.append((f"{study.titles[name]}: experts", lines))
-    is_ratio = not study.log.has_negative_rewards
-    columns = min(len(panels), 2 if max(width(title) for title, _ in panels) > 26 else 4)
-    figure, grid = _grid(len(panels), columns, 1.4, 0.6)
-    for axes, (title, lines) in zip(grid, panels, strict=True):
-        axes.axhline(float(is_ratio), color=INK, linewidth=0.8, linestyle="--")
-        for colour, (label, values) in zip(PALETTE, lines.items(), strict=False):
-            _line(axes, timeline.middles(2), values, colour if label else BLUE, label)
-        if np.isnan(list(lines.values())).all():
-            say_too_few(axes)
-        if "" not in lines:
-            axes.legend(loc="upper left", ncols=2, fontsize=8, borderpad=0, handlelength=1)
-        axes.set_title(title)
-        time_axis(axes, timeline, 12 // columns + 1)
-    grid[0].yaxis.set_major_formatter(StrMethodFormatter("{x:.4g}" + "\u00d7" * is_ratio))
+    routed = {name: policy for name, policy in study.policies.items() if policy.experts}
+    count, longest = len(study.policies), max(map(width, study.titles.values()))
+    columns = min(count, 2 if longest > 26 else 4)
+    figure, grid = _grid(count, columns, 1.3, 0.6, below=1.9 * len(routed))
+    for axes, (name, policy) in zip(grid, study.policies.items(), strict=True):
+        _against_random(axes, study, {"": policy.whole}, [BLUE])
+        axes.set_title(study.titles[name])
+        time_axis(axes, study.timeline)
+    # Experts swing more widely, and on the same scale would flatten the policies.
+    for row, (name, policy) in enumerate(routed.items(), ceil(count / columns)):
+        title = f"{study.titles[name]}: its experts"
+        axes = figure.panel(MARGIN, 0.3 + 1.9 * row, WIDTH - MARGIN - 1.6, 1.3, title=title)
+        _against_random(axes, study, policy.experts, PALETTE)
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, labelspacing=0.3)
+        axes.grid(axis="y")
+        time_axis(axes, study.timeline)
     return figure
 
 
 def arm_ctr(study: Study) -> Canvas:
     timeline, means = study.timeline, study.log.by_arm.means()
-    starts, offered = study.log.pool()
-    changes = np.diff(offered.astype(np.int8))
+    starts, offered, changes, _ = study.log.pool
     columns = min(len(study.arms), 6)
     figure, grid = _grid(len(study.arms), columns, 0.62, 0.33, top=1.4 if changes.any() else 0)
     if changes.any():
@@ -89,7 +82,7 @@ def arm_ctr(study: Study) -> Canvas:
         axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
         axes.margins(y=0.2)
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderpad=0)
-        time_axis(axes, timeline, 12)
+        time_axis(axes, timeline)
     for place, (axes, arm) in enumerate(zip(grid, study.arms, strict=True)):
         _line(axes, timeline.middles(1), means[arm], BLUE)
         if np.isnan(means[arm]).all():
@@ -99,13 +92,14 @@ def arm_ctr(study: Study) -> Canvas:
             axes.stairs(~offered[arm], edges, fill=True, color=FAINT, transform=foot, zorder=0)
             _mark_changes(axes, starts[1:], changes[[arm]], 0, transform=foot)
         axes.set_title(study.labels[arm], fontsize=8.5, pad=3)
-        is_lowest = place >= len(grid) - columns
-        time_axis(axes, timeline, 12 // columns + 1) if is_lowest else axes.set_xticks([])
-        axes.set_xlim(timeline.start, timeline.stop)
+        time_axis(axes, timeline)
+        if place + columns < len(grid):
+            axes.set_xticks([])
     grid[0].yaxis.set_major_locator(MaxNLocator(2))
     grid[0].yaxis.set_major_formatter(amounts(study.binary))
     if study.binary:
-        grid[0].set_ylim(0, np.nanmax(means[study.arms], initial=0) * 1.08 or 1)
+        highest = np.nanmax(means[study.arms], initial=0) or 1
+        grid[0].set_ylim(-0.06 * highest, 1.08 * highest)
     return figure
 
 
@@ -115,8 +109,8 @@ def users(study: Study) -> Canvas:
     panels: list[tuple[str, ArrayLike, list[str]]] = [("k-means", chart.clusters, clusters)]
     for name, policy in study.policies.items():
         if policy.experts:
-            experts = list(map(policy.expert_name, range(len(policy.experts))))
-            panels.append((f"{study.titles[name]}: the router's choice", policy.routes, experts))
+            title = f"{study.titles[name]}: the router's choice"
+            panels.append((title, policy.routes, list(policy.experts)))
     figure = Canvas.of_height(4.1 * ceil(len(panels) / 2))
     for place, (title, groups, names) in enumerate(panels):
         row, column = divmod(place, 2)
@@ -130,11 +124,23 @@ def users(study: Study) -> Canvas:
     return figure
 
 
+def _against_random(
+    axes: Axes, study: Study, lines: dict[str, Earnings], colours: list[str]
+) -> None:
+    is_ratio, curves = not study.log.has_negative_rewards, map(study.against_random, lines.values())
+    axes.axhline(float(is_ratio), color=INK, linewidth=0.8, linestyle="--")
+    for label, values, colour in zip(lines, curves, colours, strict=False):
+        _line(axes, study.timeline.middles(2), values, colour, label)
+    if all(np.isnan(line.get_ydata()).all() for line in axes.lines[1:]):
+        say_too_few(axes)
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:.4g}" + "\u00d7" * is_ratio))
+
+
 def _grid(
-    count: int, columns: int, height: float, gap: float, top: float = 0
+    count: int, columns: int, height: float, gap: float, top: float = 0, below: float = 0
 ) -> tuple[Canvas, list[Axes]]:
     """Panels on one vertical scale, with `gap` inches between rows."""
-    figure = Canvas.of_height(top + ceil(count / columns) * (height + gap) - gap + 0.65)
+    figure = Canvas.of_height(top + ceil(count / columns) * (height + gap) - gap + 0.65 + below)
     step, grid = (WIDTH - MARGIN) / columns, list[Axes]()
     for row, column in (divmod(place, columns) for place in range(count)):
         corner = MARGIN + column * step, top + 0.3 + row * (height + gap)

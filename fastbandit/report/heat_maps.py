@@ -7,7 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, PowerNorm
 
 from fastbandit.aliases import Floats
-from fastbandit.report.canvas import FAINT, WIDTH, Canvas, amounts, say_too_few, time_axis
+from fastbandit.report.canvas import LETTER, WIDTH, Canvas, amounts, say_too_few, time_axis
 from fastbandit.report.labels import width
 from fastbandit.report.study import Study
 
@@ -19,7 +19,7 @@ def arm_heat_map(study: Study) -> Canvas:
     means, left = study.log.by_arm.means()[study.arms], _margin(study)
     height = max(ROW * len(means), 0.8)
     figure, scale = Canvas.of_height(height + 1.1), _reward_scale(study, means)
-    _key(figure, left, scale, study.measure, study.binary)
+    _key(figure, left, scale, study.measure, study.binary, extend=_ends(study))
     labels = [study.labels[arm] for arm in study.arms]
     _draw(figure, study, (left, 0.75, WIDTH - left - 0.2, height), means, scale, labels)
     return figure
@@ -35,7 +35,7 @@ def policy_heat_maps(study: Study) -> Canvas:
     share_scale = ScalarMappable(PowerNorm(0.5, 0, 1), SHARE_COLOURS)  # small shares stay visible
     reward_scale = _reward_scale(study, np.concatenate(means))
     _key(figure, left, share_scale, "Share of impressions", True, ticks=[0, 0.05, 0.2, 0.5, 1])
-    _key(figure, right, reward_scale, study.measure, study.binary)
+    _key(figure, right, reward_scale, study.measure, study.binary, extend=_ends(study))
     for chooser, height, rewards in zip(choosers, heights, means, strict=True):
         labels, shares = [study.labels[arm] for arm in chooser.arms], chooser.shares[chooser.arms]
         others = np.delete(chooser.shares, chooser.arms, axis=0)
@@ -52,7 +52,7 @@ def policy_heat_maps(study: Study) -> Canvas:
 
 
 def _margin(study: Study) -> float:
-    return 0.2 + 0.075 * max(8, *map(width, study.labels.values()))
+    return 0.25 + LETTER * max(8, *map(width, study.labels.values()))
 
 
 def _reward_scale(study: Study, means: Floats) -> ScalarMappable:
@@ -62,6 +62,11 @@ def _reward_scale(study: Study, means: Floats) -> ScalarMappable:
     low, high = np.percentile(varied, [2, 98]) if varied.size else (0, 1)
     low = 0 if study.binary else low
     return ScalarMappable(Normalize(low, high if high > low else low + 1), REWARD_COLOURS)
+
+
+def _ends(study: Study) -> str:
+    """Of the reward's key, those that cells may pass."""
+    return "max" if study.binary else "both"
 
 
 def _key(
@@ -80,15 +85,14 @@ def _draw(
     scale: ScalarMappable,
     labels: list[str],
 ) -> None:
-    axes, timeline = figure.panel(*box, facecolor=FAINT), study.timeline
+    axes, timeline = figure.panel(*box), study.timeline
     if np.isnan(cells).all():
         say_too_few(axes)
     else:
         extent = timeline.start, timeline.stop, len(cells) - 0.5, -0.5
-        axes.imshow(
-            cells, scale.cmap, scale.norm, aspect="auto", interpolation="none", extent=extent
-        )
+        image = axes.imshow(cells, scale.cmap, aspect="auto", interpolation="none", extent=extent)
+        image.set_norm(scale.norm)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(max(len(cells), 1) - 0.5, -0.5)
-    axes.spines[:].set_visible(False)
-    time_axis(axes, timeline, round(box[2] * 1.3))
+    axes.spines[:].set_visible(True)
+    time_axis(axes, timeline)

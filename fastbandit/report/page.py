@@ -67,6 +67,8 @@ def render(comparison: Comparison, subject: str = "Policies compared on a log") 
 def _figures(study: Study) -> Iterator[str]:
     allowed = captions(study)
     yield _tag("p", study.timeline.describe())
+    if study.is_thin:
+        yield _tag("p", "The log is thin, so much of what moves in the figures is chance.")
     for name, caption in allowed.items():
         yield _tag("h2", caption.title) + _tag("p", caption.text)
         yield f'<figure id="{name}">{draw(study, name)._repr_svg_()}</figure>'

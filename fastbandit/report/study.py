@@ -8,8 +8,9 @@ import numpy as np
 
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.result import Comparison, _measure
-from fastbandit.report.counts import Earnings, count, ratio
+from fastbandit.report.counts import FEWEST_ROWS, Earnings, count, ratio
 from fastbandit.report.labels import short_labels
+from fastbandit.report.timeline import TICKS
 from fastbandit_kernels.codes import arm_order
 
 LOG_ARMS, POLICY_ARMS = 48, 20  # the most that a figure shows
@@ -50,6 +51,13 @@ class Study:
         self.binary, self.measure, self.runs = first.binary, _measure(first), len(first.policies)
         self.titles = dict(zip(comparison, short_labels(comparison, POLICY_ROOM), strict=True))
 
+    @property
+    def is_thin(self) -> bool:
+        """Whether a point on a policy's curve rests on only a few rows or clicks."""
+        result = max(self.comparison.values(), key=lambda result: result.n_matched)
+        evidence = result.n_matched * (result.baseline if self.binary else 1)
+        return evidence < FEWEST_ROWS * 2 * self.timeline.periods
+
     @cached_property
     def arms(self) -> list[int]:
         """The codes of those that the policies showed most, or else the log."""
@@ -76,10 +84,7 @@ class Study:
     def _choosers(self) -> Iterator[Chooser]:
         for name, policy in self.policies.items():
             title = self.titles[name]
-            experts = {
-                f"{title}, {policy.expert_name(number)}": expert
-                for number, expert in enumerate(policy.experts)
-            }
+            experts = {f"{title}, {role}": expert for role, expert in policy.experts.items()}
             for group in {title: policy.whole}, experts:
                 decisions = np.sum([part.by_arm.weight.sum(0) for part in group.values()], axis=0)
                 for heading, part in group.items():
@@ -90,4 +95,6 @@ class Study:
         """In order of arrival."""
         codes = [code for code in np.argsort(-traffic)[:most].tolist() if traffic[code]]
         ids, offered = self.survey.arms, self.log.offered
-        return sorted(codes, key=lambda code: (offered[code].argmax(), arm_order(ids[code])))
+        return sorted(
+            codes, key=lambda code: (offered[code].argmax() // TICKS, arm_order(ids[code]))
+        )

@@ -13,7 +13,7 @@ from fastbandit.report.timeline import Timeline
 
 USERS = 1000
 PERIODS = 8, 32  # the limit on their number, for a thin log and for a rich one
-ROWS_IN_A_CELL = 30  # that a thin log's periods are lengthened to reach
+ROWS_IN_A_CELL = 15  # that a thin log's periods are lengthened to reach
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Survey:
     @classmethod
     def of(cls, setup: Setup) -> "Survey":
         traffic, rng = Traffic(setup.source.open()), np.random.default_rng(0)
-        events, offered, times = 0, 0, None
+        events, times = 0, None
         rows, draws = np.empty(0, np.int64), np.empty(0)
         for stretch in traffic.stretches(setup.width):
             log = stretch.log
@@ -42,8 +42,7 @@ class Survey:
                 kept = np.argpartition(draws, min(USERS, len(draws)) - 1)[:USERS]
                 rows, draws = rows[kept], draws[kept]
             events += len(log)
-            offered += int(log._offers.sizes().sum())
-        rows_an_arm = events * events // offered
+        rows_an_arm = events // len(log._offers.ids)
         periods = min(max(rows_an_arm // ROWS_IN_A_CELL, PERIODS[0]), PERIODS[1])
         return cls(
             events,

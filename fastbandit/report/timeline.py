@@ -60,30 +60,37 @@ class Timeline:
         return self.edges(parts)[1:] - self.period / parts / 2
 
     def length(self, parts: int) -> str:
-        """Such a part in words: 'hour', '5 minutes' or '200 events'."""
+        """Such a part in words: 'hour', or 'period of 200 events'."""
         length = self.period // parts
         if self.is_dated and length == UNITS["hour"] // 2:
             return "half hour"
         units = UNITS if self.is_dated else {"event": 1}
         unit, size = next((unit, size) for unit, size in units.items() if not length % size)
-        return unit if length == size else f"{length // size:,} {unit}s"
+        return unit if length == size else f"period of {length // size:,} {unit}s"
 
-    def marks(self, most: int) -> dict[float, str]:
-        """Round places and their labels, for an axis."""
+    def marks(self, room: float) -> dict[float, str]:
+        """Round places and their labels, for an axis as long as `room` letters."""
         span = self.stop - self.start
-        step = _round_length(span / most, self.is_dated)
+        step = next(
+            step
+            for step in _round_lengths(self.is_dated)
+            if span / step * (max(len(self._label(self.stop - 1, step)), 6) + 2) <= room
+        )
         places = np.arange(-(-self.start // step) * step, self.stop, step).tolist()
-        if not self.is_dated:
-            return {place: f"{place:,.0f}" for place in places}
-        date = "%b %d" if span < 400 * DAY else "%Y-%m-%d"
-        clock = "%H:%M:%S" if step % 60 else "%H:%M"
-        return {place: _written(place, clock if place % DAY else date) for place in places}
+        return {place: self._label(place, step) for place in places}
 
     def describe(self) -> str:
         if not self.is_dated:
             return "The log has no usable times, so the figures count events instead."
         first, last = (_written(place, "%Y-%m-%d %H:%M:%S") for place in (self.first, self.last))
         return f"The log runs from {first} to {last}. All times are UTC."
+
+    def _label(self, place: float, step: int) -> str:
+        if not self.is_dated:
+            return f"{place:,.0f}"
+        if step % DAY and place % DAY:
+            return _written(place, "%H:%M:%S" if step % 60 else "%H:%M")
+        return _written(place, "%b %d" if self.stop - self.start < 200 * DAY else "%Y-%m-%d")
 
 
 def _written(place: float, form: str) -> str:
