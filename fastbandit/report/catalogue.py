@@ -69,7 +69,7 @@ def captions(study: Study) -> dict[str, Caption]:
     if has_experts and runs > 1:
         pooled += " Experts are those of the first run, since each run divides the users anew."
     shown, logged = len(study.arms), int(study.log.by_arm.weight.any(1).sum())
-    selection = f" Of {logged:,} arms, these {shown} got the most traffic from the policies." * (
+    selection = f" Of {logged:,} arms, these {shown} got the most traffic." * (
         shown < logged
     )
     thin = f"fewer than {FEWEST_ROWS} rows"
@@ -93,8 +93,8 @@ def captions(study: Study) -> dict[str, Caption]:
         ),
         "arm_ctr": Caption(
             f"Each arm's {measure} by {period}",
-            f"What each arm earns when shown to everyone, whomever the logger favoured.{selection} "
-            + _about_the_pool(study),
+            "What each arm earns wherever it is a candidate, undoing any bias of the logger."
+            f"{selection} {_about_the_pool(study)}",
         ),
         "arm_heat_map": Caption(
             f"{leading} by arm and {period}",
@@ -125,5 +125,5 @@ def _about_the_pool(study: Study) -> str:
     if study.log.pool.is_personal:
         return "Arms come and go too often for changes of the pool to be marked."
     if not study.log.pool.changes.any():
-        return "The pool never changed."
+        return "No arm was added or withdrawn."
     return "Triangles mark changes of the pool, and an arm's panel is grey while it is off offer."

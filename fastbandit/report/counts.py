@@ -37,10 +37,13 @@ class Cells:
         np.add.at(self.reward.reshape(-1), flat, weights * rewards)
         np.add.at(self.squared_weight.reshape(-1), flat, weights**2)
 
+    def rows(self) -> Floats:
+        """As many rows of equal weight would be as informative."""
+        return np.nan_to_num(ratio(self.weight**2, self.squared_weight)).round()
+
     def means(self) -> Floats:
-        """NaN where the rows are worth fewer than FEWEST_ROWS of equal weight."""
-        is_enough = self.weight**2 > (FEWEST_ROWS - 0.5) * self.squared_weight
-        return ratio(self.reward, np.where(is_enough, self.weight, 0))
+        """NaN where there are too few rows."""
+        return ratio(self.reward, np.where(self.rows() >= FEWEST_ROWS, self.weight, 0))
 
 
 class Earnings:

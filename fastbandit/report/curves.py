@@ -36,9 +36,13 @@ def estimates(study: Study) -> Canvas:
     left = 0.4 + LETTER * max(map(width, study.titles.values()))
     axes = figure.panel(left, 0.25, WIDTH - left - 0.3, height)
     for row, result in enumerate(results):
+        if not result.n_matched:
+            continue
         colour = {"better": GREEN, "worse": RED, "inconclusive": MUTED}[result.verdict]
         axes.plot(result.interval, (row, row), color=colour, linewidth=3, alpha=0.45)
         axes.plot(result.value, row, "o", color=colour)
+    if not axes.lines:
+        say_too_few(axes)
     logger = results[0].baseline
     axes.axvline(logger, color=INK, linewidth=0.8, linestyle="--")
     axes.text(logger, -0.7, "logger", ha="center")

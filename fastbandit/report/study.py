@@ -60,9 +60,9 @@ class Study:
 
     @cached_property
     def arms(self) -> list[int]:
-        """The codes of those that the policies showed most, or else the log."""
+        """The codes of those that the policies and the logger showed most."""
         tables = [policy.whole.by_arm.weight for policy in self.policies.values()]
-        traffic = [table.sum(1) for table in (*tables, self.log.by_arm.weight) if table.any()]
+        traffic = [table.sum(1) for table in (*tables, self.log.by_arm.rows()) if table.any()]
         return self._busiest(np.sum([each / each.sum() for each in traffic], axis=0), LOG_ARMS)
 
     @cached_property
