@@ -69,9 +69,7 @@ def captions(study: Study) -> dict[str, Caption]:
     if has_experts and runs > 1:
         pooled += " Experts are those of the first run, since each run divides the users anew."
     shown, logged = len(study.arms), int(study.log.by_arm.weight.any(1).sum())
-    selection = f" Of {logged:,} arms, these {shown} got the most traffic." * (
-        shown < logged
-    )
+    selection = f" Of {logged:,} arms, these {shown} got the most traffic." * (shown < logged)
     thin = f"fewer than {FEWEST_ROWS} rows"
     is_ratio = not study.log.has_negative_rewards
 
