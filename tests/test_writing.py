@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import fastbandit as fb
 from fastbandit.columns import Coded
+from fastbandit.schema import Schema
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 FIXTURES = Path(__file__).parent / "fixtures" / "logs"
@@ -24,6 +25,7 @@ NUMBERS = st.floats(-1e30, 1e30)
 def contents(log):
     """Everything that a log shows, with types and signs of zero."""
     arrays = log.arms, log.rewards, log.contexts, log.propensities, log.timestamps, log.positions
+    arrays += (log.weights,)
     return repr(
         (
             [None if array is None else array.tolist() for array in arrays],
@@ -72,6 +74,7 @@ def logs(draw):
         positions=draw(st.none() | column(st.integers(0, 9))),
         arm_features=draw(st.dictionaries(ids, st.tuples(NUMBERS), max_size=2)),
         decision_ids=draw(st.none() | column(ids)),
+        weights=draw(st.none() | column(st.floats(1e-9, 1e9))),
     )
     return log[draw(st.sampled_from([0, 0, 0, 1])) :]
 
@@ -109,6 +112,59 @@ def test_written_files_join_into_one_log(tmp_path):
     assert contents(fb.read_log(paths)) == contents(sample())
 
 
+def test_a_file_without_weights_counts_each_row_once(tmp_path):
+    fb.Log(["a"], [1]).write(tmp_path / "a.csv")
+    fb.Log(["b"], [0], weights=[2.5]).write(tmp_path / "b.parquet")
+    assert fb.read_log([tmp_path / "a.csv", tmp_path / "b.parquet"]).weights.tolist() == [1, 2.5]
+
+
+def test_a_column_named_weight_is_the_users_own(tmp_path):
+    (tmp_path / "log.csv").write_text("arm,reward,weight\na,1,70\n")
+    log = fb.read_log(tmp_path / "log.csv", features="*")
+    assert (log.weights, log.features) == (None, {"weight": float})
+    both = fb.Log(["a"], [1], {"weight": [70]}, weights=[2])
+    both.write(tmp_path / "log.csv")
+    assert contents(fb.read_log(tmp_path / "log.csv", features="weight")) == contents(both)
+
+
+def test_weights_outlive_the_first_row(tmp_path):
+    fb.Log(["a", "b", "c"], [1, 0, 0], weights=[2, 3, 4]).write(tmp_path / "log.csv")
+    header, first, *rest = (tmp_path / "log.csv").read_text().splitlines(keepends=True)
+    assert 'format"":2' in first
+    (tmp_path / "log.csv").write_text(header + "".join(rest))
+    assert fb.read_log(tmp_path / "log.csv").weights.tolist() == [3, 4]
+    (tmp_path / "log.csv").write_text(header + "".join(rest).replace("4.0", "0"))
+    with pytest.raises(ValueError, match=r"line 3.*a weight above 0"):
+        fb.read_log(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize("rows", [slice(None), slice(0)])
+@pytest.mark.parametrize(
+    ("features", "width"),
+    [("|u a:2 city=x city=y", None), ("| NYC nyc:2", None), ("| a c d e", 3), ("| :1 :2", None)],
+)
+def test_sparse_features_stay_sparse(tmp_path, extension, rows, features, width):
+    (tmp_path / "log.vw").write_text(f"1:1:0.5 {features}\n2:0:0.5 |\n")
+    log = fb.read_log(tmp_path / "log.vw", features=width)[rows]
+    log.write(tmp_path / f"log.{extension}")
+    back = fb.read_log(tmp_path / f"log.{extension}")
+    assert contents(back) == contents(log)
+    if width is None:
+        assert not back._encode(Schema({"unseen": float})).any()
+    else:
+        with pytest.raises(ValueError, match="hashed into 3 columns"):
+            back._encode(Schema({"a": float}))
+
+
+def test_sparse_files_with_other_features_do_not_join(tmp_path):
+    for name in "ab":
+        (tmp_path / "log.vw").write_text(f"1:1:0.5 | {name} {name.upper()}")
+        fb.read_log(tmp_path / "log.vw").write(tmp_path / f"{name}.csv")
+    with pytest.raises(ValueError, match="other features"):
+        fb.read_log([tmp_path / "a.csv", tmp_path / "b.csv"])
+
+
 def test_a_plain_log_is_a_plain_table(tmp_path):
     fb.Log(["a", "b"], [1, 0], [[0.1], [2]]).write(tmp_path / "log.csv")
     assert (tmp_path / "log.csv").read_text() == "arm,reward,x_0\na,1.0,0.1\nb,0.0,2.0\n"
@@ -141,7 +197,7 @@ def test_a_refusal_leaves_the_old_file(tmp_path, log, name, message):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    text = (FIXTURES / "format1.csv").read_text().replace('format"":1', 'format"":2')
+    text = (FIXTURES / "format1.csv").read_text().replace('format"":1', 'format"":3')
     (tmp_path / "log.csv").write_text(text)
     with pytest.raises(ValueError, match="later fastbandit"):
         fb.read_log(tmp_path / "log.csv")

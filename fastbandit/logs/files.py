@@ -1,5 +1,6 @@
 """Opening log files, compressed or not."""
 
+import codecs
 import errno
 import os
 import sys
@@ -44,6 +45,15 @@ def as_paths(source: object) -> list[Path] | None:
         if not path.is_file():
             raise ValueError(f"{path} is a folder or a pipe: expected a log file")
     return paths
+
+
+def read_start(path: Path) -> bytes:
+    """Enough of a file to tell its format by."""
+    with open_log(path) as (stream, _):
+        start: bytes = stream.read(1 << 16).removeprefix(codecs.BOM_UTF8)
+    if start.startswith(b"\x1f\x8b"):
+        raise ValueError(f"{path} is compressed: end its name with .gz")
+    return start
 
 
 @contextmanager

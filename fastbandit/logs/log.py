@@ -20,6 +20,7 @@ from fastbandit.columns import (
     take_columns,
 )
 from fastbandit.logs.offers import Offers
+from fastbandit.logs.sparse import Sparse
 from fastbandit.schema import Schema
 from fastbandit_kernels.checks import as_numbers
 from fastbandit_kernels.codes import arm_array, arm_order, as_arms, code_arms
@@ -130,6 +131,8 @@ class Log:
     @property
     def features(self) -> Features:
         """The width or schema to build a policy with; 0 for a log without contexts."""
+        if isinstance(self._contexts, Sparse):
+            return self._contexts.features
         if not isinstance(self._contexts, dict):
             return int(self._contexts.shape[1])
         return {
@@ -140,9 +143,11 @@ class Log:
     @cached_property
     def contexts(self) -> Floats | None:
         """One row of numbers an event, encoded by `features`."""
-        if isinstance(self._contexts, dict):
-            return _frozen(Schema(self.features).encode(self._contexts))
-        return _frozen(self._contexts.astype(float, copy=False)) if self.features else None
+        if not self.features:
+            return None
+        if isinstance(self._contexts, np.ndarray):
+            return _frozen(self._contexts.astype(float, copy=False))
+        return _frozen(self._encode(Schema(self.features)))
 
     @property
     def candidates(self) -> list[list[Arm]]:
@@ -192,6 +197,8 @@ class Log:
             return np.empty((len(self), 0))
         if schema.fields and isinstance(self._contexts, dict):
             return schema.encode(self._contexts)
+        if schema.fields and isinstance(self._contexts, Sparse):
+            return self._contexts.encode(schema)
         width = 0 if self.contexts is None else self.contexts.shape[1]
         if self.contexts is None or width != schema.width:
             raise ValueError(
@@ -236,11 +243,11 @@ def _seconds(values: Any, name: str) -> Floats:
     if array.dtype.kind == "M":
         values = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     elif array.dtype.kind == "O" and array.ndim == 1:
-        values = [_from_date(time) if isinstance(time, date) else time for time in array]
+        values = [date_seconds(time) if isinstance(time, date) else time for time in array]
     return _own_numbers(values, name)
 
 
-def _from_date(time: date) -> float:
+def date_seconds(time: date) -> float:
     """UTC unless it names a zone, as in every other form."""
     if not isinstance(time, datetime):
         time = datetime(time.year, time.month, time.day)
@@ -263,7 +270,9 @@ def _require(holds: NDArray[np.bool_], column: Floats, name: str, expected: str)
         raise ValueError(f"{name}[{row}] must be {expected}, got {column[row]}")
 
 
-def _own_contexts(contexts: Table | None, events: int) -> Floats | dict[str, Column]:
+def _own_contexts(contexts: Table | None, events: int) -> Floats | dict[str, Column] | Sparse:
+    if isinstance(contexts, Sparse):
+        return contexts
     names = column_names(contexts)
     if contexts is None or names == []:
         return np.empty((events, 0))

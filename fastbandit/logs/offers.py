@@ -76,3 +76,10 @@ class Offers:
         used = np.bincount(self.pool, minlength=len(self.offsets) - 1) > 0
         codes = np.unique(self.members[np.repeat(used, np.diff(self.offsets))])
         return sorted(Coded(self.ids, codes).tolist(), key=arm_order)
+
+
+def trimmed(column: Coded) -> Coded:
+    """The column without the levels that no row holds."""
+    used = np.bincount(column.codes, minlength=len(column.levels)) > 0
+    levels = [column.levels[at] for at in np.flatnonzero(used).tolist()]
+    return Coded(levels, (np.cumsum(used, dtype=np.int32) - 1)[column.codes])

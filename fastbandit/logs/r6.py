@@ -1,6 +1,5 @@
 """Reads Yahoo's R6A and R6B click logs, whole or a stretch at a time."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,23 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from fastbandit.aliases import Arm, Floats
-from fastbandit.logs.files import LINE_LIMIT, MAX_LINE_BYTES, open_log
+from fastbandit.logs.lines import Lines, located
 from fastbandit.logs.log import Log
 from fastbandit.logs.offers import Offers
 from fastbandit.progress import progress_bar
 from fastbandit_kernels.r6 import SLACK, Parser
 
-BUFFER_BYTES = 1 << 20  # few reads, yet still in the cache when it is parsed
 STRETCH_EVENTS = 1 << 16
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
-def r6_kind(path: Path) -> str | None:
+def r6_kind(path: Path, start: bytes) -> str | None:
     """'R6A' or 'R6B', going by the first line, or None for any other file."""
-    with open_log(path) as (stream, _):
-        start = stream.read(1 << 16).removeprefix(codecs.BOM_UTF8)
-    if start.startswith(b"\x1f\x8b"):
-        raise ValueError(f"{path} is compressed: end its name with .gz")
     match = re.match(rb"\s*[^\s,;|]+[ \t]+[^\s|]+[ \t]+[^\s|]+[ \t]*\|user\b([^|\n]*)", start)
     if match and re.search(rb"\r\d", start):
         raise ValueError(f"{path} ends its lines with a bare carriage return: save it with LF")
@@ -38,8 +32,7 @@ class R6Reader:
         self.paths = paths
         self.features = 5 if kind == "R6A" else 135
         self._arm_width = 5 if kind == "R6A" else 0
-        self._total_bytes = sum(path.stat().st_size for path in paths)
-        self._bytes_read = 0
+        self._lines = Lines(paths, SLACK)
         self._kind = kind
         self._codes: dict[str, int] = {}
         self._described: dict[int, Floats | None] = {}
@@ -47,7 +40,7 @@ class R6Reader:
 
     @property
     def share_read(self) -> float:
-        return self._bytes_read / self._total_bytes
+        return self._lines.share_read
 
     def read(self) -> Log:
         """Every event, in file order."""
@@ -74,41 +67,17 @@ class R6Reader:
     def _parse(self, parser: Parser) -> Iterator[None]:
         """Feeds the parser every line, pausing before each piece for the caller to make room."""
         for path in self.paths:
-            parser.line = 0
-            for buffer, start, stop in self._whole_lines(path, parser):
+            for buffer, start, stop in self._lines.of(path, parser, self._is_cut):
                 while start < stop:
                     yield
                     try:
                         start = parser.feed(buffer, start, stop)
                     except ValueError as error:
-                        raise ValueError(f"{path}, line {parser.line}: {error}") from None
+                        raise located(error, path, parser.line) from None
 
-    def _whole_lines(self, path: Path, parser: Parser) -> Iterator[tuple[bytearray, int, int]]:
-        buffer, filled, before = bytearray(BUFFER_BYTES + SLACK), 0, self._bytes_read
-        with open_log(path) as (stream, raw):
-            while True:
-                count = stream.readinto(memoryview(buffer)[filled:-SLACK])
-                self._bytes_read = before + raw.tell()
-                if not count:  # the last line may lack its end, but not part of an article
-                    self._check_whole(buffer[:filled], f"{path}, line {parser.line + 1}")
-                    buffer[filled] = ord("\n")
-                filled += count or 1
-                stop = buffer.rfind(b"\n", 0, filled) + 1
-                marked = not parser.line and buffer.startswith(codecs.BOM_UTF8)
-                yield buffer, len(codecs.BOM_UTF8) * marked, stop
-                if not count:
-                    return
-                buffer[: filled - stop] = buffer[stop:filled]
-                filled -= stop
-                if filled >= MAX_LINE_BYTES:
-                    raise ValueError(f"{path}, line {parser.line + 1}: longer than {LINE_LIMIT}")
-                if filled == len(buffer) - SLACK:
-                    buffer += bytes(min(filled, MAX_LINE_BYTES - filled))
-
-    def _check_whole(self, line: bytearray, where: str) -> None:
-        article = bytes(line.rpartition(b"|")[2]).split()
-        if self._kind == "R6A" and article and len(article) < 6:
-            raise ValueError(f"{where}: the file is cut short in the middle of this line")
+    def _is_cut(self, line: bytearray) -> bool:
+        """The last line may lack its end, but not part of an article."""
+        return self._kind == "R6A" and 0 < len(line.rpartition(b"|")[2].split()) < 6
 
     def _code_of_id(self, token: bytes) -> int:
         return self._codes.setdefault(token.decode(), len(self._codes))

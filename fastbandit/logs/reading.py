@@ -1,11 +1,13 @@
 """Tells log formats apart, and sends each to its reader."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from fastbandit.logs.files import as_paths
+from fastbandit.logs.files import as_paths, read_start
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader, r6_kind
+from fastbandit.logs.vw.kinds import DSJSON, VW_KINDS, vw_kind
 
 # A column's name; None looks for the usual names, and False leaves such a column unread.
 OptionalColumn: TypeAlias = str | Literal[False] | None
@@ -18,15 +20,17 @@ def read_log(
     arm: str | None = None,
     reward: str | None = None,
     propensity: OptionalColumn = None,
-    features: str | Iterable[str] | Mapping[str, Any] | None = None,
+    features: str | Iterable[str] | Mapping[str, Any] | int | None = None,
     candidates: OptionalColumn = None,
     position: OptionalColumn = None,
     time: OptionalColumn = None,
 ) -> Log:
     """Loads a log from a path, a list of paths or a data frame.
 
-    It reads R6A, R6B, CSV, TSV, Parquet and JSON Lines, plain or as .gz or .zst. The options name
-    a table's columns; `propensity="uniform"` says that the logger chose evenly among candidates.
+    It reads R6A, R6B, Vowpal Wabbit's --cb, multi-line and DSJSON, and CSV, TSV, Parquet and JSON
+    Lines, plain or as .gz or .zst. The options name a table's columns; `propensity="uniform"` says
+    that the logger chose evenly among candidates. For Vowpal Wabbit's logs, `features` is the width
+    past which names are hashed, and `arm` is "position", "tag" or "features".
     """
     named = dict(zip(ROLES, (arm, reward, propensity, candidates, position, time), strict=True))
     log = open_source(source, features, **named)
@@ -34,15 +38,20 @@ def read_log(
 
 
 def open_source(source: Any, features: Any = None, **columns: Any) -> Log | R6Reader:
-    """A table is loaded now; R6 files come back unread, so that the caller can stream them."""
+    """R6 files come back unread, so that the caller can stream them; the rest are loaded now."""
     paths = as_paths(source)
-    kinds = {r6_kind(path): path for path in paths or []}
+    kinds = {_kind(path, columns.get("reward")): path for path in paths or []}
     if len(kinds) > 1:
-        found = " but ".join(f"{path} is {kind or 'not R6'}" for kind, path in kinds.items())
+        found = " but ".join(f"{path} is {kind or 'a table'}" for kind, path in kinds.items())
         raise ValueError(f"the files of one log must be of one format: {found}")
     kind = next(iter(kinds), None)
     if paths and kind:
-        for option, value in {**columns, "features": features}.items():
+        options = {name: value for name, value in columns.items() if value is not None}
+        if kind in VW_KINDS:
+            from fastbandit.logs.vw.reading import read_vw  # which loads msgspec
+
+            return read_vw(paths, kind, features, options)
+        for option, value in {**options, "features": features}.items():
             if value is not None and (option, value) != ("propensity", "uniform"):
                 raise ValueError(
                     f"{paths[0]} is an {kind} log, with no column for {option} to name"
@@ -56,3 +65,10 @@ def open_source(source: Any, features: Any = None, **columns: Any) -> Log | R6Re
     if isinstance(features, Iterable) and not isinstance(features, str | Mapping):
         features = list(features)
     return assemble(paths or [source], Request(dict.fromkeys(ROLES) | columns, features))
+
+
+def _kind(path: Path, reward: str | None) -> str | None:
+    """None for a table, which DSJSON is too once its reward column is named."""
+    start = read_start(path)
+    kind = vw_kind(path, start) or r6_kind(path, start)
+    return None if kind == DSJSON and reward else kind

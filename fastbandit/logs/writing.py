@@ -12,15 +12,18 @@ import duckdb
 import numpy as np
 
 from fastbandit.atomic import replacing
-from fastbandit.columns import Coded, require_writable
+from fastbandit.columns import Coded, require_writable, unwritable_names
 from fastbandit.logs.files import COMPRESSORS, LINE_LIMIT, MAX_LINE_BYTES, extensions
 from fastbandit.logs.log import Log
+from fastbandit.logs.offers import trimmed
+from fastbandit.logs.sparse import Sparse, column_labels
 from fastbandit.logs.tabular.database import Database, first_line, open_database, quoted
 from fastbandit.logs.tabular.ids import spell
 from fastbandit.logs.tabular.roles import (
     DETAILS,
     DETAILS_FORMAT,
     FEATURE_PREFIX,
+    WEIGHT,
     is_bare_array,
 )
 from fastbandit.progress import progress_bar
@@ -63,18 +66,19 @@ def write_log(log: Log, path: str | os.PathLike[str]) -> None:
 
 
 def _columns(log: Log) -> dict[str, Any]:
-    shown = _trimmed(log._offers.shown())
+    shown = trimmed(log._offers.shown())
     # A slice of a log may offer arms that it never shows.
     lists_candidates = log._lists_candidates or len(log.arm_ids) > len(shown.levels)
     decisions = log._columns.get("decision_ids")
     columns = {
         "timestamp": log.timestamps,
-        "decision_id": None if decisions is None else _trimmed(decisions),
+        "decision_id": None if decisions is None else trimmed(decisions),
         "arm": shown,
         "reward": log.rewards,
         "propensity": log.propensities,
+        WEIGHT: log.weights,
         "position": log.positions,
-        "candidates": _trimmed(log._offers.candidates()) if lists_candidates else None,
+        "candidates": trimmed(log._offers.candidates()) if lists_candidates else None,
     }
     for name, column in _features(log).items():
         columns[FEATURE_PREFIX + name] = column
@@ -82,6 +86,10 @@ def _columns(log: Log) -> dict[str, Any]:
 
 
 def _features(log: Log) -> dict[str, Any]:
+    if isinstance(log._contexts, Sparse):
+        labels, matrix = _sparse_labels(log), log._encode(log._contexts.vocabulary.schema)
+        names = map(str, range(len(labels))) if unwritable_names(labels) else labels
+        return dict(zip(names, matrix.T, strict=True))
     if not isinstance(log._contexts, dict):
         return {str(at): column for at, column in enumerate(log._contexts.T)}
     require_writable(log._contexts)
@@ -95,10 +103,9 @@ def _features(log: Log) -> dict[str, Any]:
     return features
 
 
-def _trimmed(column: Coded) -> Coded:
-    used = np.bincount(column.codes, minlength=len(column.levels)) > 0
-    levels = [column.levels[at] for at in np.flatnonzero(used).tolist()]
-    return Coded(levels, (np.cumsum(used, dtype=np.int32) - 1)[column.codes])
+def _sparse_labels(log: Log) -> list[str]:
+    schema = log._contexts.vocabulary.schema if isinstance(log._contexts, Sparse) else None
+    return column_labels(schema) if schema else []
 
 
 def _details(log: Log, columns: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,12 +121,15 @@ def _details(log: Log, columns: Mapping[str, Any]) -> dict[str, Any]:
         "empty": not len(log),
         "uniform": log._uniform,
         "features": features if has_categories or is_misleading else None,
+        "sparse": _sparse_labels(log),
         "arm_features": [[arm, values.tolist()] for arm, values in log.arm_features.items()],
     }
     details = {key: value for key, value in stated.items() if value}
     # In other people's files an empty id is a missing one.
     has_empty_id = "" in chain(log.arm_ids, getattr(columns.get("decision_id"), "levels", ()))
-    return {"format": DETAILS_FORMAT, **details} if details or has_empty_id else {}
+    if "sparse" in details or WEIGHT in columns:  # a reader of format 1 would misread these
+        return {"format": DETAILS_FORMAT, **details}
+    return {"format": 1, **details} if details or has_empty_id else {}
 
 
 def _query(database: Database, columns: Mapping[str, Any], extension: str, log: Log) -> str:

@@ -45,14 +45,15 @@ def _keep_shared_features(sheets: Sequence[Sheet]) -> list[str]:
 
 
 def _require_columns_of(model: Sheet, sheet: Sheet) -> None:
-    absent = [cells for role, cells in model.cells.items() if role not in sheet.cells]
+    absent = [cells for role, cells in model.cells.items() if role not in (*sheet.cells, "weight")]
     absent += [cells for name, cells in model.features.items() if sheet.feature(name) is None]
     if absent:
         raise ValueError(f"{sheet.label} lacks the column {absent[0].name!r} of {model.label}")
 
 
 def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> Log:
-    parts = {role: [sheet.cells[role] for sheet in sheets] for role in sheets[0].cells}
+    roles = [role for role in sheets[0].cells if role != "weight"]
+    parts = {role: [sheet.cells[role] for sheet in sheets] for role in roles}
     is_written = any(sheet.details for sheet in sheets)
     shown = [read_labels(cells, is_written, _AN_ID) for cells in parts["arm"]]
     offered = [read_lists(cells, is_written) for cells in parts.get("candidates", ())]
@@ -70,6 +71,8 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
         optional["propensities"] = "uniform" if uniform else stated
     elif request.columns["propensity"] == "uniform":
         optional["propensities"] = "uniform"
+    if any("weight" in sheet.cells for sheet in sheets):
+        optional["weights"] = np.concatenate(list(map(_weights, sheets, map(len, shown))))
     if "position" in parts:
         optional["positions"] = np.concatenate([_positions(cells) for cells in parts["position"]])
     if "time" in parts:
@@ -107,6 +110,14 @@ def _pool_sizes(arms: Coded, candidates: Coded | None) -> Any:
 def _propensities(cells: Cells) -> Floats:
     values = read_numbers(cells)
     cells.require((values > 0) & (values <= 1), "a probability above 0 and at most 1")
+    return values
+
+
+def _weights(sheet: Sheet, rows: int) -> Floats:
+    if "weight" not in sheet.cells:
+        return np.ones(rows)
+    values = read_numbers(sheet.cells["weight"])
+    sheet.cells["weight"].require(values > 0, "a weight above 0")
     return values
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastbandit.aliases import Floats
 from fastbandit.columns import Coded, Column
+from fastbandit.logs.sparse import Sparse
 from fastbandit.logs.tabular.cells import Cells
 from fastbandit.logs.tabular.ids import Bare, by_text, doubts, merge, read_labels
 from fastbandit.logs.tabular.numbers import feature_kind, read_numbers
@@ -17,7 +18,7 @@ from fastbandit.schema import Schema
 
 def read_contexts(
     sheets: Sequence[Sheet], request: Request, notes: list[str]
-) -> Floats | dict[str, Column] | None:
+) -> Floats | dict[str, Column] | Sparse | None:
     columns = {}
     for name in sheets[0].features:
         kind = _forced_kind(name, request.kind_of(name))
@@ -29,10 +30,22 @@ def read_contexts(
             notes.append(f"Unused columns: {listing(unused, 8)}; name features with `features`.")
         return None
     numbers = {name: column for name, column in columns.items() if not isinstance(column, Coded)}
+    if labels := _sparse_labels(sheets):
+        names = labels if numbers.keys() == set(labels) else list(map(str, range(len(labels))))
+        if columns.keys() == numbers.keys() == set(names):  # unless its columns were edited
+            return Sparse.from_matrix(np.column_stack([numbers[name] for name in names]), labels)
     is_named = any(sheet.details.get("features") for sheet in sheets)
     if len(numbers) == len(columns) and is_bare_array(columns) and not is_named:
         return np.column_stack([numbers[str(at)] for at in range(len(numbers))])
     return columns
+
+
+def _sparse_labels(sheets: Sequence[Sheet]) -> list[str]:
+    stated = [sheet for sheet in sheets if sheet.details.get("sparse")]
+    for sheet in stated:
+        if sheet.details["sparse"] != stated[0].details["sparse"]:
+            raise ValueError(f"{sheet.label} has other features than {stated[0].label}")
+    return stated[0].details["sparse"] if stated else []
 
 
 def _forced_kind(name: str, kind: Any) -> Any:

@@ -9,7 +9,8 @@ from fastbandit.columns import fold
 from fastbandit.logs.tabular.source import Source
 
 DETAILS = "fastbandit"  # a written log's column for whatever rows can't hold
-DETAILS_FORMAT = 1
+DETAILS_FORMAT = 2
+WEIGHT = "fastbandit_weight"  # in other people's tables, `weight` may mean anything
 FEATURE_PREFIX = "x_"
 # Our own name, then the Open Bandit Dataset's.
 USUAL_NAMES = {
@@ -20,6 +21,7 @@ USUAL_NAMES = {
     "position": ("position",),
     "time": ("timestamp",),
     "decision": ("decision_id",),
+    "weight": (WEIGHT,),
     "details": (DETAILS,),
 }
 REQUIRED = ("arm", "reward")

@@ -50,6 +50,7 @@ class Sheet:
                 "format": version,
                 "uniform": bool(stated.get("uniform")),
                 "arm_features": dict(stated.get("arm_features", ())),
+                "sparse": [str(label) for label in stated.get("sparse", ())],
                 "features": {
                     name: float if levels is None else list(dict.fromkeys(levels))
                     for name, levels in dict(stated.get("features", ())).items()

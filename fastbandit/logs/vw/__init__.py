@@ -1,0 +1,1 @@
+"""Vowpal Wabbit's contextual-bandit logs: --cb, multi-line and DSJSON."""

@@ -1,0 +1,126 @@
+"""Reads Vowpal Wabbit's files into a Log."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastbandit.columns import Coded
+from fastbandit.logs.lines import Lines, located
+from fastbandit.logs.log import Log
+from fastbandit.logs.offers import trimmed
+from fastbandit.logs.sparse import Sparse, Vocabulary
+from fastbandit.logs.vw.actions import NAMINGS, Actions, hashing_notes
+from fastbandit.logs.vw.dsjson import JsonParser
+from fastbandit.logs.vw.kinds import CB, DSJSON
+from fastbandit.progress import progress_bar
+from fastbandit.schema import MAX_WIDTH
+from fastbandit.settings import whole_number
+from fastbandit_kernels.vw import Events, Parser
+from fastbandit_kernels.vw_features import SLACK
+
+USUAL_WIDTH = 1024  # a linear policy of this width takes 4 MiB an arm
+
+
+def read_vw(paths: list[Path], kind: str, features: Any, options: dict[str, Any]) -> Log:
+    """`options` are those of `read_log` that were given."""
+    _check_options(paths[0], kind, options)
+    width = USUAL_WIDTH
+    if features is not None:
+        width = whole_number("features (a Vowpal Wabbit log's width)", features, 1, MAX_WIDTH)
+    events, actions = Events(), Actions(options.get("arm", "position"))
+    parser = (
+        JsonParser(events, actions, reads_times="time" not in options)
+        if kind == DSJSON
+        else Parser(events, None if kind == CB else actions)
+    )
+    _parse(paths, parser, events)
+
+    notes = _notes(parser, events)
+    if not events.shown:
+        raise ValueError(" ".join([f"{paths[0]} has no labelled events to learn from.", *notes]))
+    contexts = _contexts(events, width)
+    notes += hashing_notes("The features", contexts.vocabulary)
+    log = Log(
+        Coded(list(events.arms), np.asarray(events.shown)),
+        np.asarray(events.rewards),
+        contexts,
+        candidates=_candidates(events, isinstance(parser, Parser) and parser.is_eval),
+        propensities=np.asarray(events.probabilities),
+        **(_times_and_weights(parser) if isinstance(parser, JsonParser) else {}),
+    )
+    if kind != CB:
+        log.arm_features, on_actions = actions.describe(log.arm_ids, width)
+        notes += on_actions
+    log.notes = tuple(notes)
+    return log
+
+
+def _check_options(path: Path, kind: str, options: dict[str, Any]) -> None:
+    for option, value in options.items():
+        if option == "arm" and kind != CB:
+            if value not in NAMINGS:
+                raise ValueError(f"for {kind}, arm must be one of {NAMINGS}, got {value!r:.60}")
+        elif (option, value) != ("time", False):
+            raise ValueError(
+                f"{path} is Vowpal Wabbit's {kind}, with no column for {option} to name"
+            )
+
+
+def _parse(paths: list[Path], parser: Parser | JsonParser, events: Events) -> None:
+    lines = Lines(paths, SLACK)
+    with progress_bar("Reading") as report:
+        for path in paths:
+            # A blank line closes the file's last event.
+            ending = bytearray(b"\n" * (SLACK + 1)), 0, 1
+            for piece in chain(lines.of(path, events), [ending]):
+                try:
+                    parser.feed(*piece)
+                except ValueError as error:
+                    raise located(error, path, events.line - (piece is ending)) from None
+                report(lines.share_read)
+
+
+def _contexts(events: Events, width: int) -> Sparse:
+    rows = events.rows
+    names, bounds = Coded(rows.names, np.asarray(rows.codes)), np.asarray(rows.bounds)
+    if events.unlabelled:  # some names may be theirs alone
+        names = trimmed(names)
+    vocabulary = Vocabulary(names.levels, width)
+    return Sparse(vocabulary, bounds[:-1], bounds[1:], names.codes, np.asarray(rows.values))
+
+
+def _candidates(events: Events, is_eval: bool) -> Coded | None:
+    """A --cb line that lists no actions has the empty pool, and offers all that the log names."""
+    pools = list(events.pools)
+    if pools == [()]:
+        return None
+    everything = sorted({*events.arms, *chain(*pools)})
+    offered = [everything if is_eval else pool or everything for pool in pools]
+    return trimmed(Coded(offered, np.asarray(events.offered)))
+
+
+def _times_and_weights(parser: JsonParser) -> dict[str, Any]:
+    times, weights = np.asarray(parser.times), np.asarray(parser.weights)
+    return {
+        "timestamps": times if len(times) == len(weights) else None,
+        "weights": weights if (weights > 1).any() else None,
+    }
+
+
+def _notes(parser: Parser | JsonParser, events: Events) -> list[str]:
+    counts = {"Events without a label are left out": events.unlabelled}
+    if isinstance(parser, JsonParser):
+        untimed = len(parser.weights) - len(parser.times) if parser.times else 0
+        counts["Events marked _skipLearn are left out"] = parser.skipped
+        counts["Lines that hold no decision are left out"] = parser.others
+        counts["Times are left out, since some events have none"] = untimed
+    else:
+        counts["Costs of actions other than the logged one are left out"] = parser.other_costs
+    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    if isinstance(parser, Parser) and parser.is_eval:
+        notes.append(
+            "The action before each label is another policy's, for --eval: it is left out."
+        )
+    return notes

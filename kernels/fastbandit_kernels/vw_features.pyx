@@ -1,0 +1,238 @@
+"""Gathers Vowpal Wabbit's features, from text or from decoded JSON, into sparse rows.
+
+A feature's name is `namespace^name`, with `=level` after it for a category.
+"""
+
+cimport cython
+from cpython.array cimport array, resize_smart
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.object cimport Py_SIZE
+from libc.stdint cimport uint64_t
+from libc.string cimport memcmp, memcpy
+
+from fastbandit_kernels.checks cimport is_usable
+from fastbandit_kernels.decimals cimport read_decimal
+from fastbandit_kernels.growing cimport push_double, push_int, push_long
+from fastbandit_kernels.tokens cimport ends_token, expected, skip_spaces, token_end
+
+SLACK = 16  # bytes past a buffer's last line that may be read, though never used
+
+cdef enum:
+    NAMESPACES = -1  # the space in which namespaces' own names are looked up
+
+cdef bint ENDS_NAME[256]
+ENDS_NAME[:] = [byte in b" \t\r\n|:" for byte in range(256)]
+cdef frozenset NOT_VALUES = frozenset(
+    ["", *[sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")]]
+)
+
+
+@cython.final
+cdef class Spellings:
+    """A hash table from bytes within a numbered space to codes, which makes no object to look."""
+
+    def __cinit__(self):
+        self.texts = []
+        self.grow(256)
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+
+    cdef inline int find(self, int space, const char* text, int size) noexcept:
+        """The code, or -1."""
+        cdef uint64_t hash = hash_of(space, text, size)
+        cdef size_t spot = hash >> 32 & self.mask
+        cdef Spelling* slot = self.slots + spot
+        while slot.text:
+            # The hash of less than a word is one-to-one, given the space and the size.
+            if slot.hash == hash and slot.size == size and slot.space == space:
+                if size < 8 or not memcmp(slot.text, text, size):
+                    return slot.code
+            spot = (spot + 1) & self.mask
+            slot = self.slots + spot
+        return -1
+
+    cdef int add(self, int space, const char* text, int size, int code) except -1:
+        cdef bytes own = text[:size]
+        self.texts.append(own)
+        if 2 * <size_t>len(self.texts) > self.mask:
+            self.grow(2 * (self.mask + 1))
+        self.place(Spelling(hash_of(space, text, size), own, size, space, code))
+        return code
+
+    cdef void place(self, Spelling spelling) noexcept:
+        cdef size_t spot = spelling.hash >> 32 & self.mask
+        while self.slots[spot].text:
+            spot = (spot + 1) & self.mask
+        self.slots[spot] = spelling
+
+    cdef int grow(self, size_t room) except -1:
+        cdef Spelling* old = self.slots
+        cdef Spelling* new = <Spelling*>PyMem_Calloc(room, sizeof(Spelling))
+        cdef size_t spot, old_room = self.mask + 1 if old else 0
+        if not new:
+            raise MemoryError
+        self.slots, self.mask = new, room - 1
+        for spot in range(old_room):
+            if old[spot].text:
+                self.place(old[spot])
+        PyMem_Free(old)
+        return 0
+
+
+cdef inline uint64_t hash_of(int space, const char* text, int size) noexcept:
+    cdef uint64_t word, hash = <uint64_t>space * 0xD6E8FEB86659FD93ULL
+    while size >= 0:
+        memcpy(&word, text, 8)
+        if size < 8:
+            word &= (1ULL << 8 * size) - 1
+        hash = (hash ^ word) * 0x9E3779B97F4A7C15ULL
+        hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15ULL
+        text, size = text + 8, size - 8
+    return hash
+
+
+@cython.final
+cdef class Rows:
+    """Row `i` has `values[j]` for `names[codes[j]]`, for `j` from `bounds[i]` to the next one."""
+
+    def __cinit__(self):
+        self.codes, self.values, self.bounds = array("i"), array("d"), array("q", [0])
+        self.names, self.vocabulary, self.prefixes, self.spellings = [], {}, [], Spellings()
+
+    def add_text(self, bytes text not None):
+        """Adds the features of a line from its first '|' on."""
+        cdef bytes line = text + b"\n" * (SLACK + 1)
+        self.read_text(line)
+
+    def pop_row(self):
+        """Takes back the features added since the last row ended, as sums by name."""
+        cdef dict sums = {}
+        cdef Py_ssize_t at
+        for at in range(self.bounds[len(self.bounds) - 1], len(self.codes)):
+            name = self.names[self.codes.data.as_ints[at]]
+            sums[name] = sums.get(name, 0.0) + self.values.data.as_doubles[at]
+        self.drop_row()
+        return sums
+
+    cdef const char* read_text(self, const char* at) except NULL:
+        """Reads from a '|' to the line feed, and returns where that is."""
+        cdef const char* start
+        cdef const char* stop
+        cdef double scale
+        cdef int space
+        while at[0] == b"|":
+            start, at, scale = at + 1, name_end(at + 1), 1
+            space = self.spellings.find(NAMESPACES, start, at - start)
+            if space < 0:
+                space = self.spellings.add(NAMESPACES, start, at - start, len(self.prefixes))
+                self.prefixes.append(prefix_of(start[:at - start].decode()))
+            if at[0] == b":":
+                stop = read_decimal(at + 1, &scale)
+                if stop == at + 1 or not ends_token(stop[0]) or not is_usable(scale):
+                    raise expected("a number as the namespace's scale", start)
+                at = stop
+            at = self.read_features(skip_spaces(at), space, scale)
+        return at
+
+    cdef inline const char* read_features(
+        self, const char* at, int space, double scale
+    ) except NULL:
+        cdef const char* start
+        cdef const char* stop
+        cdef double value
+        cdef int code
+        cdef uint64_t[2] unnamed = [0, 0]  # a count, and room for the hash to read past it
+        while at[0] != b"|" and at[0] != b"\n":
+            start, value = at, 1
+            at = stop = name_end(at)
+            if stop[0] == b":":
+                at = read_decimal(stop + 1, &value)
+                if at == stop + 1:  # a category
+                    at = stop = token_end(at)
+                elif not ends_token(at[0]):
+                    raise expected("name:number (or name=level, for a level with digits)", start)
+            if not is_usable(value * scale):
+                raise expected("a value no larger than 1e30", start)
+            if stop > start:
+                code = self.spellings.find(2 * space, start, stop - start)
+                if code < 0:
+                    code = self.code_of(self.prefixes[space] + name_of(start, stop))
+                    self.spellings.add(2 * space, start, stop - start, code)
+            else:
+                code = self.spellings.find(2 * space + 1, <char*>unnamed, 4)
+                if code < 0:
+                    code = self.code_of(f"{self.prefixes[space]}{unnamed[0]}")
+                    self.spellings.add(2 * space + 1, <char*>unnamed, 4, code)
+                unnamed[0] += 1
+            self.add(code, value * scale)
+            at = skip_spaces(at)
+        return at
+
+    cpdef add_json(self, str prefix, str key, object value):
+        """Adds one member of a JSON object, whose namespace has this prefix."""
+        cdef Py_ssize_t index = 0
+        if key.startswith("_"):
+            if key == "_text" and type(value) is str:
+                for word in value.split():
+                    self.add(self.code_of(prefix + word), 1)
+        elif type(value) is str:
+            self.add(self.code_of(f"{prefix}{key}={value}"), 1)
+        elif type(value) is dict:
+            self.add_object(prefix_of(key), value)
+        elif type(value) is list:
+            for item in <list>value:
+                if type(item) is dict:
+                    self.add_object(prefix_of(key), item)
+                elif type(item) is str:
+                    self.add_json(prefix, key, item)
+                else:
+                    self.add_json(prefix_of(key), str(index), item)
+                    index += 1
+        elif value is not None:
+            if not (is_usable(value) if type(value) is float else abs(value) <= 1e30):
+                raise ValueError(f"expected a value no larger than 1e30 for {key!r:.40}")
+            self.add(self.code_of(prefix + key), value)
+
+    cpdef add_object(self, str prefix, dict members):
+        for key, value in members.items():
+            self.add_json(prefix, key, value)
+
+    cdef int code_of(self, str name) except -1:
+        code = self.vocabulary.get(name)
+        if code is None:
+            code = self.vocabulary[name] = len(self.names)
+            self.names.append(name)
+        return code
+
+    cdef inline int add(self, int code, double value) except -1:
+        push_int(self.codes, code)
+        return push_double(self.values, value)
+
+    cdef int end_row(self) except -1:
+        return push_long(self.bounds, Py_SIZE(self.codes))
+
+    cdef int drop_row(self) except -1:
+        cdef Py_ssize_t kept = self.bounds.data.as_longlongs[Py_SIZE(self.bounds) - 1]
+        resize_smart(self.codes, kept)
+        return resize_smart(self.values, kept)
+
+
+cdef inline const char* name_end(const char* at) noexcept:
+    while not ENDS_NAME[<unsigned char>at[0]]:
+        at += 1
+    return at
+
+
+cdef inline str prefix_of(str namespace):
+    return namespace + "^" if namespace else ""
+
+
+cdef str name_of(const char* start, const char* stop):
+    cdef str token = start[:stop - start].decode()
+    if ":" not in token:
+        return token
+    name, _, level = token.partition(":")
+    if level.lower() in NOT_VALUES:
+        raise expected("a finite number or a category after ':'", start)
+    return f"{name}={level}"
