@@ -13,7 +13,8 @@ import fastbandit as fb
 from fastbandit.logs.sparse import column_labels
 from fastbandit.schema import Schema
 
-NAMES = st.sampled_from(["a", "b", "7", "é", "eight_ch", "eight_chs", "a_name_of_twenty_one"])
+LONG_NAMES = ["x" * size + last for size in (14, 15, 16, 40) for last in "ab"]
+NAMES = st.sampled_from(["a", "b", "7", "é", "eight_ch", "eight_chs", "a\x01b", *LONG_NAMES])
 NUMBERS = st.floats(-1e6, 1e6).map(repr) | st.sampled_from(["+2", ".5", "3.", "1E2", "-0", "007"])
 FEATURES = st.one_of(
     NAMES,

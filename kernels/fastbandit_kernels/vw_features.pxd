@@ -4,16 +4,16 @@ from libc.stdint cimport uint64_t
 
 
 cdef struct Spelling:
-    uint64_t hash
-    const char* text  # NULL in a free slot
+    uint64_t head, tail  # the first 16 bytes; in the table, a longer text's tail is its address
+    unsigned int hash  # 0 in a free slot
     int size, space, code
 
 
 @cython.final
 cdef class Spellings:
     cdef Spelling* slots
-    cdef size_t mask
-    cdef list texts
+    cdef size_t mask, count
+    cdef list texts  # those of more than 16 bytes
 
     cdef inline int find(self, int space, const char* text, int size) noexcept
     cdef int add(self, int space, const char* text, int size, int code) except -1
@@ -26,6 +26,7 @@ cdef class Rows:
     cdef readonly array codes, values, bounds
     cdef readonly list names
     cdef dict vocabulary
+    cdef object next_code
     cdef list prefixes
     cdef Spellings spellings
 

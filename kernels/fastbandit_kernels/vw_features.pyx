@@ -15,11 +15,19 @@ from fastbandit_kernels.decimals cimport read_decimal
 from fastbandit_kernels.growing cimport push_double, push_int, push_long
 from fastbandit_kernels.tokens cimport ends_token, expected, skip_spaces, token_end
 
-SLACK = 16  # bytes past a buffer's last line that may be read, though never used
+SLACK = 32  # bytes past a buffer's last line that may be read, though never used
 
 cdef enum:
     NAMESPACES = -1  # the space in which namespaces' own names are looked up
 
+cdef extern from *:
+    unsigned int lowest_bit "__builtin_ctzll"(uint64_t word) noexcept
+    const uint64_t ONES "0x0101010101010101ULL"
+    const uint64_t MIXER "0x9E3779B97F4A7C15ULL"
+    const uint64_t TOP_BIT "0x8000000000000000ULL"
+
+cdef bytes KEEP_BYTES = b"\xff" * 16 + bytes(16)
+cdef const char* KEEP = KEEP_BYTES  # from 16 - n on, a mask for the first n bytes
 cdef bint ENDS_NAME[256]
 ENDS_NAME[:] = [byte in b" \t\r\n|:" for byte in range(256)]
 cdef frozenset NOT_VALUES = frozenset(
@@ -40,29 +48,35 @@ cdef class Spellings:
 
     cdef inline int find(self, int space, const char* text, int size) noexcept:
         """The code, or -1."""
-        cdef uint64_t hash = hash_of(space, text, size)
-        cdef size_t spot = hash >> 32 & self.mask
+        cdef Spelling key = spelling_of(space, text, size)
+        cdef size_t spot = key.hash & self.mask
         cdef Spelling* slot = self.slots + spot
-        while slot.text:
-            # The hash of less than a word is one-to-one, given the space and the size.
-            if slot.hash == hash and slot.size == size and slot.space == space:
-                if size < 8 or not memcmp(slot.text, text, size):
+        while slot.hash:
+            if slot.head == key.head and slot.size == size and slot.space == space:
+                if size <= 16 and slot.tail == key.tail:
+                    return slot.code
+                if size > 16 and not memcmp(<char*>slot.tail, text, size):
                     return slot.code
             spot = (spot + 1) & self.mask
             slot = self.slots + spot
         return -1
 
     cdef int add(self, int space, const char* text, int size, int code) except -1:
-        cdef bytes own = text[:size]
-        self.texts.append(own)
-        if 2 * <size_t>len(self.texts) > self.mask:
+        cdef Spelling spelling = spelling_of(space, text, size)
+        self.count += 1
+        # Nearly empty while it is small, since each further probe is a mispredicted branch.
+        if self.count * (8 if self.mask < 1 << 16 else 2) > self.mask:
             self.grow(2 * (self.mask + 1))
-        self.place(Spelling(hash_of(space, text, size), own, size, space, code))
+        if size > 16:
+            self.texts.append(text[:size])
+            spelling.tail = <size_t><char*>self.texts[len(self.texts) - 1]
+        spelling.code = code
+        self.place(spelling)
         return code
 
     cdef void place(self, Spelling spelling) noexcept:
-        cdef size_t spot = spelling.hash >> 32 & self.mask
-        while self.slots[spot].text:
+        cdef size_t spot = spelling.hash & self.mask
+        while self.slots[spot].hash:
             spot = (spot + 1) & self.mask
         self.slots[spot] = spelling
 
@@ -74,22 +88,28 @@ cdef class Spellings:
             raise MemoryError
         self.slots, self.mask = new, room - 1
         for spot in range(old_room):
-            if old[spot].text:
+            if old[spot].hash:
                 self.place(old[spot])
         PyMem_Free(old)
         return 0
 
 
-cdef inline uint64_t hash_of(int space, const char* text, int size) noexcept:
-    cdef uint64_t word, hash = <uint64_t>space * 0xD6E8FEB86659FD93ULL
-    while size >= 0:
-        memcpy(&word, text, 8)
-        if size < 8:
-            word &= (1ULL << 8 * size) - 1
-        hash = (hash ^ word) * 0x9E3779B97F4A7C15ULL
-        hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15ULL
-        text, size = text + 8, size - 8
-    return hash
+cdef inline Spelling spelling_of(int space, const char* text, int size) noexcept:
+    """Without a branch on the size, up to 16 bytes."""
+    cdef const char* keep = KEEP + 16 - min(size, 16)
+    cdef uint64_t head = word_at(text) & word_at(keep), tail = word_at(text + 8) & word_at(keep + 8)
+    cdef uint64_t hash = (head + <uint64_t>space) * MIXER ^ tail
+    cdef int at
+    for at in range(16, size, 8):
+        hash = (hash ^ hash >> 32) * MIXER ^ word_at(text + min(at, size - 8))
+    hash = (hash ^ hash >> 32) * MIXER
+    return Spelling(head, tail, <unsigned int>((hash | TOP_BIT) >> 32), size, space, -1)
+
+
+cdef inline uint64_t word_at(const char* at) noexcept:
+    cdef uint64_t word
+    memcpy(&word, at, 8)
+    return word
 
 
 @cython.final
@@ -99,6 +119,7 @@ cdef class Rows:
     def __cinit__(self):
         self.codes, self.values, self.bounds = array("i"), array("d"), array("q", [0])
         self.names, self.vocabulary, self.prefixes, self.spellings = [], {}, [], Spellings()
+        self.next_code = 0
 
     def add_text(self, bytes text not None):
         """Adds the features of a line from its first '|' on."""
@@ -199,10 +220,10 @@ cdef class Rows:
             self.add_json(prefix, key, value)
 
     cdef int code_of(self, str name) except -1:
-        code = self.vocabulary.get(name)
-        if code is None:
-            code = self.vocabulary[name] = len(self.names)
+        cdef int code = self.vocabulary.setdefault(name, self.next_code)
+        if code == len(self.names):
             self.names.append(name)
+            self.next_code = code + 1
         return code
 
     cdef inline int add(self, int code, double value) except -1:
@@ -219,9 +240,21 @@ cdef class Rows:
 
 
 cdef inline const char* name_end(const char* at) noexcept:
-    while not ENDS_NAME[<unsigned char>at[0]]:
+    """Looks at 16 bytes at once, since a branch on each would be mispredicted once a name."""
+    cdef uint64_t first, second
+    while True:
+        first, second = marks(word_at(at)), marks(word_at(at + 8))
+        at += (lowest_bit(first | TOP_BIT) + 1 + (not first) * 8) // 8 - 1
+        at += (not first) * (lowest_bit(second | TOP_BIT) // 8)
+        if ENDS_NAME[<unsigned char>at[0]]:
+            return at
         at += 1
-    return at
+
+
+cdef inline uint64_t marks(uint64_t word) noexcept:
+    """Its lowest set bit is in the first byte that is ':', '|', a space or a control."""
+    cdef uint64_t colons = word ^ ONES * c":", bars = word ^ ONES * c"|"
+    return ((word - ONES * 33) | (colons - ONES) | (bars - ONES)) & ~word & ONES * 128
 
 
 cdef inline str prefix_of(str namespace):
