@@ -10,10 +10,11 @@ TIMES = defaultdict(lambda: defaultdict(dict))  # table, row, library: microseco
 
 @pytest.fixture
 def measure(benchmark):
-    def measure_job(table, row, library, job, items):
+    def measure_job(table, row, library, job, items, rounds=7):
         benchmark.group = f"{table}: {row}"
-        benchmark.pedantic(job, rounds=7, warmup_rounds=1)
+        answer = benchmark.pedantic(job, rounds=rounds, warmup_rounds=int(rounds > 1))
         TIMES[table][row][library] = benchmark.stats["min"] / items * 1e6
+        return answer
 
     return measure_job
 

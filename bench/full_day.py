@@ -21,6 +21,10 @@ seconds = time.perf_counter() - began
 print(seconds, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 REPLAY = "import fastbandit as fb; fb.replay(fb.LinUCB(5), {}, runs=1)"
+SWEEP = """
+import fastbandit as fb
+fb.tune(fb.LinUCB(5), {!r}, dict(alpha=numpy.geomspace(0.02, 2, 16), l2=[0.3, 1, 3, 10]))
+"""
 
 
 def report(name: str, job: str, setup: str = "import numpy", threads: int = 1) -> None:
@@ -55,6 +59,8 @@ def main(folder: str) -> None:
     report("Text to result, one thread", REPLAY.format([text]))
     report("Text to result, two threads", REPLAY.format([text]), threads=2)
     report("Ten such files, two threads", REPLAY.format([text] * 10), threads=2)
+    for threads, words in (1, "one thread"), (2, "two threads"):
+        report(f"`tune` of 64 settings, {words}", SWEEP.format(text), threads=threads)
     unzip = f"subprocess.run(['gzip', '-dc', {text + '.gz'!r}], stdout=subprocess.DEVNULL)"
     report("`gzip -dc` to /dev/null", unzip, "import subprocess")
     report("Gzipped text to result, one thread", REPLAY.format([text + ".gz"]))

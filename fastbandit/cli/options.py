@@ -1,6 +1,7 @@
 """What the commands that read a log have in common."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -170,8 +171,13 @@ def connect(address: str | None) -> Iterator[Any]:
         yield client
 
 
-def _schema(listings: tuple[str, ...]) -> dict[str, type | None]:
-    """`age,zip:str` as a schema, with None where the column is to show its own kind."""
+def _schema(listings: tuple[str, ...]) -> dict[str, type | None] | int:
+    """`age,zip:str` as a schema, with None where the column is to show its own kind.
+
+    `hash:64` is the width for Vowpal Wabbit's features.
+    """
+    if width := re.fullmatch(r"hash:(\d+)", ",".join(listings)):
+        return int(width[1])
     schema: dict[str, type | None] = {}
     for item in filter(None, map(str.strip, ",".join(listings).split(","))):
         name, _, kind = item.rpartition(":")

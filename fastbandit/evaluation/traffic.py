@@ -11,6 +11,7 @@ from fastbandit.aliases import Floats
 from fastbandit.columns import category_column
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
+from fastbandit.logs.sparse import Sparse
 from fastbandit.schema import Schema
 from fastbandit_kernels.codes import code_arms, number_slates
 
@@ -77,6 +78,15 @@ class Traffic:
 def check_categories(log: Log, schema: Schema) -> None:
     """Refuses a category that the log spells otherwise, which would encode as all zeros."""
     columns = log._contexts
+    if (
+        isinstance(columns, Sparse)
+        and schema.fields
+        and not log[:: len(log) // 2000 + 1]._encode(schema).any()
+        and log.features
+    ):
+        raise ValueError(
+            f"a sample of the log's events mentions none of the policy's features {list(schema.fields)!r:.60}"
+        )
     for name, (_, levels) in schema.fields.items():
         if levels and isinstance(columns, dict) and name in columns:
             found = category_column(columns[name], name).levels

@@ -12,6 +12,9 @@ from libc.string cimport memchr, memcmp, memcpy
 
 from fastbandit_kernels.arrays cimport data, doubles, ints
 from fastbandit_kernels.checks cimport is_usable
+from fastbandit_kernels.tokens cimport (
+    ends_token, expected, is_digit, quoted, skip_spaces, token_end
+)
 
 import numpy as np
 
@@ -282,33 +285,3 @@ cdef inline const char* read_flags(const char* at, unsigned char* out) except NU
             out[index - 2] = 1
         at = skip_spaces(at)
     return at
-
-
-cdef inline bint is_digit(char c) noexcept:
-    return <unsigned char>(c - c"0") < 10
-
-
-cdef inline bint ends_token(char c) noexcept:
-    return c == b" " or c == b"\n" or c == b"|" or c == b"\r" or c == b"\t"
-
-
-cdef inline const char* skip_spaces(const char* at) noexcept:
-    while at[0] == b" " or at[0] == b"\r" or at[0] == b"\t":
-        at += 1
-    return at
-
-
-cdef inline const char* token_end(const char* at) noexcept:
-    while not ends_token(at[0]):
-        at += 1
-    return at
-
-
-cdef str quoted(const char* at):
-    if at[0] == b"\n":
-        return "the end of the line"
-    return repr(at[:min(token_end(at + 1) - at, 40)].decode("utf-8", "replace"))
-
-
-cdef object expected(str what, const char* at):
-    return ValueError(f"expected {what}, got {quoted(at)}")
