@@ -1,6 +1,7 @@
 """Estimators, simulation and users' own policies."""
 
-from functools import cache
+from functools import cache, partial
+from unittest import mock
 
 import coba
 import numba
@@ -27,7 +28,7 @@ def logged():
 
 
 class Target:
-    """For pymab and coba. pymab gets its reward predictions for free; ours are fitted in the time."""
+    """For pymab and coba. pymab gets its reward predictions free; ours are fitted in the time."""
 
     predictions = 0.02 + 0.004 * np.arange(ARMS)
 
@@ -121,18 +122,13 @@ def test_simulate(measure, name, arms, steps, runs, library):
         config=pymab.ExperimentConfig(steps, runs, 0, backend="rust"),
     )
 
-    def job():
-        return fb.simulate(ours, fb.environments.Bernoulli(rates), steps, runs=runs)
-
+    job = partial(fb.simulate, ours, fb.environments.Bernoulli(rates), steps, runs=runs)
+    if library == "pymab":  # its Rust loop alone; checking the results in Python takes far longer
+        with mock.patch("pymab._native.run_experiment", wraps=pymab._native.run_experiment) as loop:
+            experiment.run()
+        job = partial(pymab._native.run_experiment, *loop.call_args.args, **loop.call_args.kwargs)
     row = f"{name}, {arms} arms, {runs} x {steps:,}"
-    measure(
-        "A simulated step",
-        row,
-        library,
-        experiment.run if library == "pymab" else job,
-        steps * runs,
-        rounds=3,
-    )
+    measure("A simulated step", row, library, job, steps * runs)
 
 
 @numba.njit

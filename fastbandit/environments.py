@@ -41,7 +41,7 @@ class Environment:
     def __init__(self, delay: int) -> None:
         self.delay = whole_number("delay", delay, 0, MAX_DELAY)
 
-    def scenes(self, steps: int, rng: np.random.Generator) -> Iterator[Scene]:
+    def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
         raise NotImplementedError
 
 
@@ -54,7 +54,7 @@ class Bernoulli(Environment):
         if self.rates.min() < 0 or self.rates.max() > 1:
             raise ValueError(f"rates must be from 0 to 1, got {rates!r:.60}")
 
-    def scenes(self, steps: int, rng: np.random.Generator) -> Iterator[Scene]:
+    def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
         return _steady(self.arms, self.rates, steps)
 
 
@@ -73,9 +73,10 @@ class Gaussian(Environment):
         else:
             self.arms, self.means = _by_arm(means, "means")
 
-    def scenes(self, steps: int, rng: np.random.Generator) -> Iterator[Scene]:
-        means = rng.standard_normal(len(self.arms)) if self.means is None else self.means
-        return _steady(self.arms, means, steps)
+    def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
+        if self.means is not None:
+            return _steady(self.arms, self.means, steps)
+        return _steady(self.arms, np.random.default_rng(seed).normal(size=len(self.arms)), steps)
 
 
 class Drifting(Environment):
@@ -97,8 +98,8 @@ class Drifting(Environment):
             raise TypeError(f"prior must be a Beta's two shapes, got {prior!r:.60}")
         self.prior = [number("prior", shape, 1e-9) for shape in prior]
 
-    def scenes(self, steps: int, rng: np.random.Generator) -> Iterator[Scene]:
-        arms, newest = list(range(self.count)), self.count - 1
+    def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
+        rng, arms, newest = np.random.default_rng(seed), list(range(self.count)), self.count - 1
         rates = rng.beta(self.prior[0], self.prior[1], self.count)
         while steps:
             lasting = min(int(rng.geometric(self.change)), steps) if self.change else steps
@@ -116,8 +117,8 @@ class NewsDay(Environment):
     def __init__(self, *, delay: int = 0) -> None:
         super().__init__(delay)
 
-    def scenes(self, steps: int, rng: np.random.Generator) -> Iterator[Scene]:
-        day = news.Day(rng)
+    def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
+        day = news.Day(rng := np.random.default_rng(seed))
         for at, pool in enumerate(day.pools):
             arms = tuple(day.ids[article] for article in pool)
             count = steps * (at + 1) // news.STEPS - steps * at // news.STEPS
@@ -152,7 +153,8 @@ class Labelled(Environment):
     def __len__(self) -> int:
         return len(self._contexts)
 
-    def scenes(self, steps: int, rng: np.random.Generator) -> Iterator[Scene]:
+    def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
+        rng = np.random.default_rng(seed)
         while steps:
             order = rng.permutation(len(self))[:steps]
             steps -= len(order)

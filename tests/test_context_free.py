@@ -106,3 +106,12 @@ def test_thompson_draws_match_its_probabilities_for_any_prior(shapes):
     policy = fb.Thompson(dict(enumerate(shapes)), arms=range(len(shapes)), seed=0)
     shares = np.bincount(policy.select_batch(range(5000)), minlength=len(shapes)) / 5000
     np.testing.assert_allclose(shares, list(policy.probabilities().values()), atol=0.03)
+
+
+@pytest.mark.parametrize("shapes", [(1, 1), (0.3, 1.2), (1.01, 40), (7, 3), (900, 20_000)])
+@pytest.mark.parametrize("quantile", [0.001, 0.2, 0.5, 0.97, 0.9995])
+def test_thompsons_draws_follow_their_beta(shapes, quantile):
+    edge, draws = stats.beta.ppf(quantile, *shapes), 400_000
+    policy = fb.Thompson({"edge": (1e13 * edge, 1e13 * (1 - edge)), "own": shapes}, seed=0)
+    below = (policy.select_batch(np.empty((draws, 0)), ["edge", "own"]) == "edge").mean()
+    assert abs(below - quantile) < 4 * np.sqrt(quantile * (1 - quantile) / draws)

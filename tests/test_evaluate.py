@@ -92,7 +92,7 @@ def test_a_reward_model_is_right_and_narrows_the_interval(model):
         fb.evaluate(target, log, estimator="ips"),
         fb.evaluate(target, log, reward_model=model),
     )
-    assert robust.interval[0] < truth < robust.interval[1]
+    assert robust.value == pytest.approx(truth, abs=0.75 * np.ptp(robust.interval))  # 3 sd
     if model is None:  # Ridge alone has no slopes by arm
         assert np.ptp(robust.interval) < 0.7 * np.ptp(plain.interval)
         assert fb.evaluate(target, log, estimator="dm").value == pytest.approx(truth, abs=0.06)

@@ -109,7 +109,7 @@ def test_a_subclass_keeps_its_own_select():
 def test_a_choice_outside_the_candidates_is_named():
     stray = Dice()
     stray.select = lambda x, candidates: "other"
-    with pytest.raises(ValueError, match="Dice.select must return one of its candidates"):
+    with pytest.raises(ValueError, match=r"Dice\.select must return one of its candidates"):
         fb.replay(stray, news_day(100))
 
 

@@ -74,9 +74,8 @@ class Recipe:
 
     def check_setting(self, setting: str) -> None:
         if setting not in self.allowed:
-            raise ValueError(
-                f"{self.kind.__name__} has no setting {setting!r}: it takes {', '.join(self.allowed)}"
-            )
+            name, allowed = self.kind.__name__, ", ".join(self.allowed)
+            raise ValueError(f"{name} has no setting {setting!r}: it takes {allowed}")
 
     @classmethod
     def _part(cls, node: ast.expr, text: str) -> Any:

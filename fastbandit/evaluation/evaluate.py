@@ -30,7 +30,7 @@ NOTHING = np.empty(0)
 
 
 @overload
-def evaluate(target: Mapping[str, Any], log: Any, **options: Any) -> Comparison: ...  # type: ignore[overload-overlap]
+def evaluate(target: Mapping[str, Any], log: Any, **options: Any) -> Comparison: ...
 @overload
 def evaluate(target: Any, log: Any, **options: Any) -> Result: ...
 def evaluate(  # type: ignore[misc]

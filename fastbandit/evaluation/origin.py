@@ -1,4 +1,4 @@
-"""Where a replay's Result came from. Plots repeat the replay, so that others need record nothing."""
+"""Where a replay's Result came from. Plots repeat the replay, so it need record nothing."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -65,7 +65,7 @@ class LinearModel(RewardModel):
         for part in parts[1:]:
             self.thetas = part
             guess = self.predict_shown()
-            trust = np.clip(guess @ missed / max(guess @ guess, 1e-300), 0, 1)
+            trust = np.clip(guess @ missed / max(float(guess @ guess), 1e-300), 0, 1)
             part *= trust
             missed -= trust * guess
         self.thetas, self.range = parts.sum(0), (self.rewards.min(), self.rewards.max())

@@ -143,7 +143,7 @@ def _play(environment: Environment, steps: int, span: int, trials: list[Trial]) 
     sums = np.zeros((math.ceil(steps / span), 3))
     for trial in trials:
         described: set[Arm] = set()
-        for scene in environment.scenes(steps, np.random.default_rng(trial.luck_key)):
+        for scene in environment.scenes(steps, trial.luck_key):
             if trial.is_halted:
                 return sums
             policy, stretch = trial.policy, Steps(trial, *scene[:3], environment.sd)

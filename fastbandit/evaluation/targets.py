@@ -81,7 +81,7 @@ def _of_array(target: Any, log: Log, slots: Slots, parts: list[slice]) -> Iterat
     table, arms = np.asarray(target), log.arm_ids
     if table.dtype.kind not in "fiub" or not table.ndim:
         raise TypeError(
-            f"the target must be a fastbandit policy or an array of probabilities, got {target!r:.60}"
+            f"expected a fastbandit policy or an array of probabilities, got {target!r:.60}"
         )
     shape, deepest = table.shape, int(slots.depths.max())
     table = table[None] if table.ndim == 1 else table

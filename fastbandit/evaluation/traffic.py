@@ -85,7 +85,8 @@ def check_categories(log: Log, schema: Schema) -> None:
         and log.features
     ):
         raise ValueError(
-            f"a sample of the log's events mentions none of the policy's features {list(schema.fields)!r:.60}"
+            "a sample of the log's events mentions none of the policy's features, "
+            f"{list(schema.fields)!r:.60}"
         )
     for name, (_, levels) in schema.fields.items():
         if levels and isinstance(columns, dict) and name in columns:

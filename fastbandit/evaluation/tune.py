@@ -126,11 +126,12 @@ def _variants(policy: Policy) -> Callable[..., Policy]:
             "settings: pass an untrained one, or a function that builds one"
         )
     fixed = {**policy._settings, "arms": state["arms"] if policy._closed else None}
+    kind: Any = type(policy)
     if hasattr(policy, "device"):
         fixed["device"] = policy.device
 
     def build(**params: Any) -> Policy:
-        built = type(policy)(**fixed | params)
+        built: Policy = kind(**fixed | params)
         if state["key"] is not None and "seed" not in params:
             built._seed(state["key"], True)
         built.add_arms(state["arms"])

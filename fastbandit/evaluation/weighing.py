@@ -56,7 +56,7 @@ def conclude(
 ) -> Comparison:
     nonzero, ones = np.count_nonzero(log.rewards), np.count_nonzero(log.rewards == 1)
     evidence = Evidence(len(log), int(nonzero), bool(ones == nonzero))
-    has_misses = evidence.binary and ones < len(log)  # constant rewards leave no doubt
+    has_misses = evidence.binary and int(ones) < len(log)  # constant rewards leave no doubt
     baseline = next(iter(weighed.values())).ratio(
         column.REWARD, column.EVENTS, len(log), has_misses
     )

@@ -40,7 +40,7 @@ def play(trial: Trial, steps: Steps, contexts: Floats) -> Codes:
         records = padded(network.export(trial.slots(steps)), room, 1)
         state = network.export_common().astype(np.float32), records
         common, records, chosen = map(
-            np.asarray, loop(np.int32([stop - start, count]), rows, *state)
+            np.asarray, loop(np.array([stop - start, count], np.int32), rows, *state)
         )
         places[start:stop] = chosen[: stop - start]
         taught = np.unique(places[start:stop])

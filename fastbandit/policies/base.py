@@ -231,7 +231,7 @@ class Policy(SlateEntry):
         state = self._export()
         if count * state["records"].nbytes > MAX_MODEL_BYTES:
             raise ValueError(
-                f"{count} copies of this policy would pass {MAX_MODEL_BYTES >> 30} GiB: use fewer runs"
+                f"{count} such policies would pass {MAX_MODEL_BYTES >> 30} GiB: use fewer runs"
             )
         copies = [self._blank() for _ in range(count)]
         for each in copies:

@@ -5,18 +5,19 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, exp, log, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.draws cimport Stream
+from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.gammas cimport gamma, gamma_bound, low_unit
 from fastbandit_kernels.records cimport Query, head_of
-from fastbandit_kernels.variates cimport (
-    bitgen_t, random_standard_exponential, random_standard_gamma, source_of
-)
+from fastbandit_kernels.strips cimport STRIPS, find_edges
 
 import numpy as np
 
 cnp.import_array()
 
 cdef double SMALLEST_SHAPE = 1e-12
+cdef double edges[STRIPS + 1]
+find_edges(edges)
 
 
 cdef struct Tally:
@@ -108,10 +109,15 @@ cdef class Betas(Estimator):
     cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
         """The draw's odds, which don't round into ties near 1."""
         cdef const double* beta = head_of(&self.table, query.slots[place])
-        cdef bitgen_t source = source_of(&stream)
-        cdef double shift = 0, successes = gamma(&source, beta[0], &shift)
+        cdef Stream other = substream(stream, 1)
+        cdef double shift = 0, successes, failures
+        if beta[0] >= 1 and beta[1] >= 1:
+            successes = gamma_bound(edges, stream, beta[0], True)
+            if successes < floor * gamma_bound(edges, other, beta[1], False):
+                return 0
+        successes = scaled_gamma(stream, beta[0], &shift)
         shift = -shift
-        cdef double failures = gamma(&source, beta[1], &shift)
+        failures = scaled_gamma(other, beta[1], &shift)
         if not shift:
             return successes / failures
         # Shapes below 1 give odds beyond a double's range; there, go on rising with their log.
@@ -174,9 +180,8 @@ cdef class Betas(Estimator):
         return Estimator.adopt(self, records, False)  # so through `put`
 
 
-cdef inline double gamma(bitgen_t* source, double shape, double* log_factor) noexcept nogil:
+cdef inline double scaled_gamma(Stream stream, double shape, double* log_factor) noexcept nogil:
     """A Gamma draw, less a factor that could underflow; its logarithm is added to log_factor."""
-    if shape >= 1:
-        return random_standard_gamma(source, shape)
-    log_factor[0] -= random_standard_exponential(source) / shape
-    return random_standard_gamma(source, shape + 1)
+    if shape < 1:
+        log_factor[0] += log(low_unit(substream(stream, 2))) / shape
+    return gamma(edges, stream, shape + (shape < 1))

@@ -155,7 +155,7 @@ cdef class Trial:
         return estimator.teach(query, <int>row[0], row[2], 1)
 
     def count(self, Steps steps not None, places, sums, Py_ssize_t span):
-        """Adds each step's reward, regret and whether it was best to a row of sums, `span` a row."""
+        """Adds each step's reward, regret and whether it was best to sums, `span` steps a row."""
         cdef const int* chosen = ints(places, steps.size)
         cdef double* row_sums = doubles(sums, 3 * len(sums)) + 3 * (self.seen // span)
         cdef const double* means = steps.means
