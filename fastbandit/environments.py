@@ -1,7 +1,7 @@
 """Worlds for `simulate`. Each run draws its own, from the run's seed."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbandit.aliases import Arm, Features, Floats, Table
-from fastbandit.columns import number_column
+from fastbandit.columns import column_names, number_column
 from fastbandit.evaluation import news
 from fastbandit.logs.log import Log
 from fastbandit.settings import number, whole_number
@@ -136,9 +136,13 @@ class Labelled(Environment):
 
     sd = 0.0
 
-    def __init__(self, X: Table, labels: Iterable[Arm] | ArrayLike, *, delay: int = 0) -> None:
+    def __init__(self, X: Table, labels: Any, *, delay: int = 0) -> None:
         super().__init__(delay)
-        self._payoffs = as_numbers(labels, "labels") if np.ndim(labels) == 2 else None  # type: ignore[arg-type]
+        names, self._payoffs = column_names(labels), None
+        if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
+            labels = np.asarray(labels)[:, 0]
+        elif np.ndim(labels) == 2:
+            self._payoffs = as_numbers(labels, "labels")
         classes = _classes(labels) if self._payoffs is None else np.zeros(len(self._payoffs), int)
         table = Log(classes, np.zeros(len(classes)), X)
         if not len(table) or table.contexts is None:
@@ -148,7 +152,9 @@ class Labelled(Environment):
             table.contexts,
             table._offers.place,
         )
-        self.arms = tuple(table.arm_ids if self._payoffs is None else range(self._payoffs.shape[1]))
+        self.arms = tuple(
+            table.arm_ids if self._payoffs is None else names or range(self._payoffs.shape[1])
+        )
 
     def __len__(self) -> int:
         return len(self._contexts)
@@ -177,7 +183,8 @@ def _classes(labels: Any) -> Any:
 
 
 def _by_arm(values: Any, name: str) -> tuple[tuple[Arm, ...], Floats]:
-    is_named = isinstance(values, Mapping)
+    is_named = hasattr(values, "items")  # a dict, or a pandas series
+    values = dict(values.items()) if is_named else values
     column = number_column(list(values.values()) if is_named else values, name).copy()
     if not 1 <= len(column) <= MAX_ARMS:
         raise ValueError(f"{name} must list from 1 to {MAX_ARMS:,} arms, got {len(column):,}")

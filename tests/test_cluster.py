@@ -127,3 +127,13 @@ def test_a_killed_worker_costs_nothing(client, files, tmp_path):
         fb.compare(policies, files, runs=2)
     )
     assert marker.exists()
+
+
+@pytest.mark.parametrize("policy", [fb.UCB1(), fb.LinUCB(3), fb.LinUCB({"os": ["x", "y", "z"]})])
+@pytest.mark.parametrize("second", ["3", "b"])
+def test_files_that_read_otherwise_alone_are_fitted_as_one_log(policy, second, tmp_path):
+    for name, rows in ("0.csv", "1,1,x\n2,0,y"), ("1.csv", f"1,0,y\n{second},1,z"):
+        (tmp_path / name).write_text(f"arm,reward,x_os\n{rows}\n")
+    paths = sorted(tmp_path.iterdir())
+    apart, whole = (fb.fit(policy, log).scores([1, 2, 3]) for log in (paths, fb.read_log(paths)))
+    assert {arm: pytest.approx(score) for arm, score in whole.items()} == apart

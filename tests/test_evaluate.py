@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,7 +39,7 @@ def world(rows=400, seed=0, arms=4, rate=None, **columns):
 class ByArm(BaseEstimator):
     """Predicts the arm's number, whatever it is taught."""
 
-    def fit(self, X, y):
+    def fit(self, X, y, sample_weight=None):
         return self
 
     def predict(self, X):
@@ -245,3 +246,66 @@ def test_the_open_bandit_figures(real_data):
     ]
     robust = open_bandit("dr", reward_model=LogisticRegression())
     assert (robust.value, robust.verdict) == (pytest.approx(0.0047, abs=2e-4), "inconclusive")
+
+
+@pytest.mark.parametrize("shape", ["-r", "r - 1", "2 * r - 1", "1 - r", "r * prices"])
+@pytest.mark.parametrize("estimator", ["ips", "snips", "dr"])
+def test_rare_rewards_of_any_size_mislead_no_more_than_clicks(shape, estimator):
+    covered, judged, shares = 0, 0, np.array([0.99, 0.01])
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        shown, r = rng.choice(2, 6000, p=shares), 1.0 * (rng.random(6000) < 0.01)
+        rewards = eval(shape, {"r": r, "prices": rng.gamma(4, 0.25, 6000)})
+        log = fb.Log(shown, rewards, propensities=shares[shown])
+        result = fb.evaluate([0.7, 0.3], log, estimator=estimator)
+        covered += result.interval[0] <= eval(shape, {"r": 0.01, "prices": 1}) <= result.interval[1]
+        judged += result.verdict != "inconclusive"
+    assert (covered >= 53, judged <= 3) == (True, True)
+
+
+def three_arms(**columns):
+    return fb.Log(list("zma") * 30, [3, 2, 1] * 30, propensities="uniform", **columns)
+
+
+def test_labels_name_a_targets_arms():
+    target = pd.Series({"z": 1.0, "m": 0.0, "a": 0.0})
+    for labelled in target, pd.DataFrame([target] * 90):
+        assert fb.evaluate(labelled, three_arms(), estimator="ips").value == pytest.approx(3)
+    with pytest.raises(ValueError, match="labels must be the arms"):
+        fb.evaluate(target.rename({"a": "other"}), three_arms())
+
+
+def test_a_slice_keeps_its_positions():
+    log = three_arms(positions=np.arange(90) // 30)
+    assert fb.evaluate(np.eye(3)[None], log[30:60], estimator="ips").value == pytest.approx(2)
+    joiner = fb.Joiner(fb.Random(), 1)
+    for _ in range(9):
+        joiner.shown(joiner.policy.decide(None, ARMS, k=2, now=0))
+    log = joiner.flush(9)
+    assert fb.evaluate(fb.Random(), log[1:]).n_events == 17
+    with pytest.raises(ValueError, match="slates lack those"):
+        fb.evaluate(fb.Random(), log[log.positions == 2])
+
+
+def test_a_policy_is_never_judged_as_something_else():
+    class Own(fb.Random):
+        def select(self, x=None, candidates=None):
+            return "z"
+
+    for call in fb.evaluate, fb.fit:
+        with pytest.raises(TypeError, match="its own select"):
+            call(Own(), three_arms())
+    with pytest.raises(ValueError, match="the policy's arms are"):
+        fb.evaluate(fb.fit(fb.UCB1(), fb.Log(["0", "1"], [0, 1])), world()[0])
+    knowing = fb.fit(fb.EpsilonGreedy(), fb.Log(["z", "new"], [0, 1]))
+    assert "logged arms only" in fb.evaluate(knowing, three_arms()).notes[0]
+
+
+@pytest.mark.parametrize("model", [None, LogisticRegression(C=100)])
+def test_reward_models_heed_weights(model):
+    log = fb.Log(
+        [0, 1] * 600, [1, 1, 0, 0] * 300, propensities="uniform", weights=[1, 1, 9, 9] * 300
+    )
+    assert fb.evaluate([1, 0], log, estimator="dm", reward_model=model).value == pytest.approx(
+        0.1, abs=0.01
+    )

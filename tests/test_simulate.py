@@ -110,6 +110,12 @@ def test_a_frame_with_text_is_a_bandit():
     assert fb.simulate(fb.LinUCB(world.features), world, 100).regret < 10
 
 
+def test_frames_and_series_name_their_arms():
+    x, payoffs = np.ones((4, 1)), pd.DataFrame({"u": [1, 2, 3, 4], "v": [0, 0, 0, 0]})
+    assert Labelled(x, payoffs).arms == Bernoulli(payoffs.iloc[0]).arms == ("u", "v")
+    assert Labelled(x, payoffs[["u"]]).arms == (1, 2, 3, 4)
+
+
 def test_sutton_and_bartos_testbed():
     found = fb.simulate(fb.EpsilonGreedy(0), Gaussian(10), 1000, runs=2000)
     assert found.reward_curve[-100:].mean() == pytest.approx(1.02, abs=0.06)

@@ -96,7 +96,9 @@ class Recipe:
             return self.saved
         needs = [name for name in _FROM_LOG if name in inspect.signature(self.kind).parameters]
         if needs and not features:
-            raise ValueError(f"{self.text} needs features: name their columns with --features")
+            raise ValueError(
+                f"{self.text} needs features, such as the columns that --features names"
+            )
         if needs[1:] and not arm_features:
             raise ValueError(f"{self.text} needs a log that describes its arms, as R6A files do")
         settings = {name: made(value) for name, value in self.settings.items()}

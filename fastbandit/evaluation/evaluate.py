@@ -74,7 +74,7 @@ def evaluate(  # type: ignore[misc]
         math.sqrt(len(log)) if threshold is None else number("threshold", threshold, 1e-9, math.inf)
     )
 
-    slots, model = Slots.of(log, 0 if is_obp else None), None
+    slots, model = Slots.of(log), None
     if not is_weighted_only:
         given = reward_model is not None
         model = (
@@ -149,7 +149,7 @@ def _from_obp(feedback: Mapping[str, Any]) -> Log:
     if missing := [name for name in ("action", "reward") if name not in feedback]:
         raise ValueError(f"obp's feedback dict must hold {missing[0]!r}")
     arms = list(range(whole_number("n_actions", feedback["n_actions"], 1, 10**7)))
-    return Log(
+    log = Log(
         feedback["action"],
         feedback["reward"],
         feedback.get("context"),
@@ -157,3 +157,5 @@ def _from_obp(feedback: Mapping[str, Any]) -> Log:
         propensities=feedback.get("pscore"),
         positions=feedback.get("position"),
     )
+    log._first_position = 0
+    return log

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from fastbandit.evaluation.cluster import run_tasks
+from fastbandit.evaluation.guests import require_compiled
 from fastbandit.evaluation.source import Source
 from fastbandit.evaluation.traffic import check_categories, in_time_order
 from fastbandit.logs.log import Log
@@ -23,27 +24,35 @@ def fit(policy: Kind, log: Any, *, executor: Any = None) -> Kind:
     """
     if not isinstance(policy, Policy):
         raise TypeError(f"expected a fastbandit policy such as LinUCB(5), got {policy!r:.60}")
-    source, start = Source.of(log).for_workers(), policy._copies(1)[0]
-    shards = [source]
-    if isinstance(source.given, list) and start._merges_exactly and not source.part:
-        shards = [replace(source, given=[path]) for path in source.given]
-    tasks = [partial(_fit_shard, start, shard) for shard in shards]
-    fitted = [task() for task in tasks] if executor is None else run_tasks(executor, tasks)
-    if len(fitted) == 1:
-        return fitted[0]
-    merged = merge(fitted, base=start)
-    new = set(merged.arms).difference(start.arms)
-    if twins := [arm for arm in new if isinstance(arm, int) and str(arm) in new]:
-        raise ValueError(
-            f"arm {twins[0]} is a number in one file and text in another: read them as one log"
-        )
-    return merged
+    source, start = Source.of(log).for_workers(), require_compiled(policy)._copies(1)[0]
+
+    def run(sources: list[Source]) -> list[Any]:
+        tasks = [partial(_fit_shard, start, each, len(sources) > 1) for each in sources]
+        return [task() for task in tasks] if executor is None else run_tasks(executor, tasks)
+
+    files = source.given if isinstance(source.given, list) and not source.part else []
+    if len(files) > 1 and start._merges_exactly:
+        shards, id_kinds = zip(*run([replace(source, given=[path]) for path in files]), strict=True)
+        # Ids are numbers only if they are in every file, so one file alone may read otherwise.
+        if None not in shards and len(set(id_kinds)) == 1:
+            return merge(shards, base=start)
+    whole: Kind = run([source])[0][0]
+    return whole
 
 
-def _fit_shard(start: Kind, source: Source) -> Kind:
-    policy, opened = start._copies(1)[0], source.open()
+def _fit_shard(start: Kind, source: Source, is_part: bool) -> tuple[Kind | None, frozenset[type]]:
+    """The fitted copy, and the kinds of id that it met. None if it needs the other files."""
+    policy, opened, kinds = start._copies(1)[0], source.open(), set()
+    if (
+        is_part
+        and policy._schema
+        and not policy._schema.fields
+        and isinstance(opened.features, dict)
+    ):
+        return None, frozenset()  # its columns are by position, and so depend on every file's
     step = STRETCH_CELLS // (policy._schema.width if policy._schema else 1)
     for log in [in_time_order(opened)] if isinstance(opened, Log) else opened.stretches():
+        kinds |= set(map(type, log._offers.ids))
         if policy._schema:
             check_categories(log, policy._schema)
         if policy._arm_schema:
@@ -51,4 +60,4 @@ def _fit_shard(start: Kind, source: Source) -> Kind:
         for part in (log[first : first + step] for first in range(0, len(log), step)):
             contexts = part._encode(policy._schema)
             policy.update_batch(part.arms, part.rewards, contexts, weights=part.weights)
-    return policy
+    return policy, frozenset(kinds)

@@ -3,7 +3,7 @@
 import copy
 import random
 from collections import deque
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from fastbandit.policies.base import Policy
 from fastbandit_kernels.agents import Agent, Uniform
 from fastbandit_kernels.counts import Averages
 from fastbandit_kernels.replay import Events, Run
+
+Kind = TypeVar("Kind", bound=Policy)
+
+
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random, Policy
 
 
 class Chooser(Protocol):
@@ -38,6 +43,14 @@ def as_given(policy: Policy) -> Any:
     return policy.own if isinstance(policy, Guest) else policy
 
 
+def require_compiled(policy: Kind) -> Kind:
+    if _overrides(policy):
+        raise TypeError(
+            f"{type(policy).__name__} has its own select or update: replay or simulate it"
+        )
+    return policy
+
+
 def _overrides(policy: Policy) -> bool:
     """The compiled loops would pass over a subclass's own methods."""
     return type(policy).select is not Policy.select or type(policy).update is not Policy.update
@@ -49,6 +62,7 @@ class Guest(Policy):
     def __init__(self, own: Chooser) -> None:
         self.own = own
         self._waiting: deque[tuple[int, Arm, float, Any]] = deque()  # when due, and the update
+        self._generators: list[Any] = []
         super().__init__({})
 
     def _build_agent(self) -> Agent:
@@ -56,19 +70,21 @@ class Guest(Policy):
 
     def _blank(self) -> Self:
         blank = super()._blank()
-        blank.own, blank._waiting = copy.deepcopy(self.own), deque()
+        copied: dict[int, Any] = {}
+        blank.own, blank._waiting = copy.deepcopy(self.own, copied), deque()
+        blank._generators = [part for part in copied.values() if isinstance(part, GENERATORS)]
         return blank
 
     def _begin(self, key: int) -> None:
-        """Reseeds the generators among its attributes, or every run would be the same."""
+        """Reseeds the generators that it holds, or every run would be the same."""
         seeds = np.random.default_rng(key)
-        for value in (self.own, *getattr(self.own, "__dict__", {}).values()):
+        for value in self._generators:
             seed = int(seeds.integers(2**32))
             if isinstance(value, np.random.Generator):
                 value.bit_generator.state = type(value.bit_generator)(seed).state
             elif isinstance(value, np.random.RandomState | random.Random):
                 value.seed(seed)
-            elif isinstance(value, Policy):
+            else:
                 value._reseed(seed)
 
     def _choose(self, now: int, x: Any, places: dict[Arm, int]) -> int:

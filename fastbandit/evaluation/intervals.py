@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,16 @@ Interval = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
 
+class Clicks(NamedTuple):
+    """Rewards that are mostly `usual`, and otherwise depart from it by about `size`."""
+
+    usual: float = 0.0
+    size: float = 1.0
+
+    def rate(self, value: float) -> float:
+        return (value - self.usual) / self.size
+
+
 @dataclass(frozen=True)
 class Estimate:
     value: float
@@ -20,7 +31,7 @@ class Estimate:
     runs: Floats  # each run's departure from the mean, scaled to the part that counts
     rows: float  # in one run
     groups: float  # independent ones among those rows
-    binary: bool
+    clicks: Clicks | None
     bias: float = 0.0  # how far the value lies from where all the above would put it
 
     def covariance(self, other: "Estimate") -> float:
@@ -35,7 +46,7 @@ class Estimate:
         if self.bias:
             below, above = replace(self, value=self.value - self.bias, bias=0).margins(level)
             return max(below + self.bias, 0), max(above - self.bias, 0)
-        if self.groups < 2 and (self.rows >= 2 or not self.binary):
+        if self.groups < 2 and (self.rows >= 2 or not self.clicks):
             return math.inf, math.inf
         variance, noise = self.covariance(self), float(self.noise @ self.noise)
         freedom = max(self.groups - 1, 1)
@@ -44,19 +55,18 @@ class Estimate:
             shares = noise / variance, 1 - noise / variance
             freedom = 1 / (shares[0] ** 2 / freedom + shares[1] ** 2 / (len(self.runs) - 1))
         t = student_quantile(level, max(int(freedom), 1))
-        if not self.binary:
+        if not self.clicks:
             error = math.sqrt(variance * small_sample)
             skew = float(((self.noise / error) ** 3).sum()) if error else 0
             return error * _unskewed(t, skew), -error * _unskewed(-t, skew)
-        variance *= small_sample
-        # Wilson's interval, which holds up with few clicks, at the size that the variance implies.
-        p = min(max(self.value, 0), 1)  # a corrected estimate may stray
-        size = min(self.rows, p * (1 - p) / variance) if variance and 0 < p < 1 else self.rows
-        centre = (p + t * t / (2 * size)) / (1 + t * t / size)
-        half = t * math.sqrt(p * (1 - p) / size + (t / (2 * size)) ** 2) / (1 + t * t / size)
-        return max(self.value - max(centre - half, 0), 0), max(
-            min(centre + half, 1) - self.value, 0
+        margins = _wilson(
+            self.clicks.rate(self.value),
+            variance * small_sample / self.clicks.size**2,
+            self.rows,
+            t,
         )
+        below, above = margins if self.clicks.size > 0 else margins[::-1]
+        return below * abs(self.clicks.size), above * abs(self.clicks.size)
 
     def interval(self, level: float) -> Interval:
         below, above = self.margins(level)
@@ -101,6 +111,16 @@ def lift_interval(a: Estimate, b: Estimate, level: float) -> Interval:
         return (middle + side * root) / square - sign
 
     return end(-1, a_below, b_above), end(1, a_above, b_below)
+
+
+def _wilson(rate: float, variance: float, rows: float, t: float) -> tuple[float, float]:
+    """Margins that hold up with few clicks, at the size that the variance implies."""
+    p = min(max(rate, 0), 1)  # a weighted or corrected estimate may stray
+    size = min(rows, p * (1 - p) / variance) if variance and 0 < p < 1 else rows
+    centre = (p + t * t / (2 * size)) / (1 + t * t / size)
+    half = t * math.sqrt(p * (1 - p) / size + (t / (2 * size)) ** 2) / (1 + t * t / size)
+    least = 0 if p == rate else t * math.sqrt(variance)
+    return max(rate - max(centre - half, 0), least), max(min(centre + half, 1) - rate, least)
 
 
 def _unskewed(t: float, skew: float) -> float:

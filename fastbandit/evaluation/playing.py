@@ -43,7 +43,7 @@ class Setup:
 def play(setup: Setup, entries: Mapping[str, tuple[Policy, range]], threads: int) -> Played:
     """Replays these runs of each policy."""
     teams = {name: setup.start(*entry) for name, entry in entries.items()}
-    traffic, tally = Traffic(setup.source.open()), Tally(seconds=dict.fromkeys(teams, 0.0))
+    traffic, tally = Traffic(log := setup.source.open()), Tally(seconds=dict.fromkeys(teams, 0.0))
     jobs, prepared, describe = arrange(teams, traffic, setup)
     if any(isinstance(policy, Guest) for policy, _ in entries.values()):
         threads = 1  # users' Python needs the GIL, and may not be safe on threads
@@ -55,6 +55,8 @@ def play(setup: Setup, entries: Mapping[str, tuple[Policy, range]], threads: int
             _play_on_threads(jobs, prepared, tally, report, describe, threads)
     for _, job in jobs:
         job.finish()
+    if isinstance(log, Log) and (not tally.binary or 2 * tally.unusual > tally.events):
+        tally.study(log.rewards)
     outcomes = {name: list(map(Outcome.of, team)) for name, team in teams.items()}
     return Played(outcomes, tally, traffic.findings)
 

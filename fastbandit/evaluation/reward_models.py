@@ -8,9 +8,6 @@ import numpy as np
 from fastbandit.aliases import Codes, Floats
 from fastbandit.evaluation.targets import Slots, arm_columns
 from fastbandit.logs.log import Log
-from fastbandit.policies.base import records_by_arm
-from fastbandit.policies.linear import LinGreedy
-from fastbandit.schema import MAX_WIDTH
 from fastbandit_kernels.estimators import predict_linear, standardise
 
 FOLDS = 3
@@ -35,9 +32,8 @@ class RewardModel:
     def predict_shown(self) -> Floats:
         return self.predict(np.arange(len(self.x), dtype=np.int32), self.shown)
 
-    def _lessons(self, fold: int) -> tuple[Any, Floats | None]:
-        rows = np.flatnonzero(self.folds != fold)
-        return rows, None if self.weights is None else self.weights[rows] / self.weights.mean()
+    def _weights_of(self, rows: Any) -> Floats | None:
+        return None if self.weights is None else self.weights[rows] / self.weights.mean()
 
 
 class LinearModel(RewardModel):
@@ -48,19 +44,12 @@ class LinearModel(RewardModel):
 
     def __init__(self, log: Log, slots: Slots, key: int) -> None:
         super().__init__(log, slots, key)
-        self.x = self.x[:, :MAX_WIDTH].copy() if self.x.shape[1] > MAX_WIDTH else self.x
         self.range = -np.inf, np.inf
         parts = np.zeros((3, FOLDS, self.arm_count, self.x.shape[1]))
+        by_arm = np.argsort(self.shown.astype(np.min_scalar_type(self.arm_count)), kind="stable")
         for fold in range(FOLDS):
-            rows, weights = self._lessons(fold)
-            if len(rows):
-                x, missed = self.x.take(rows, 0), self.rewards[rows]
-                parts[0, fold, :, 0] = mean = np.average(missed, weights=weights)
-                missed -= mean
-                parts[1, fold] = _ridge(np.zeros(len(rows), np.int32), missed, x, weights)[0]
-                missed -= x @ parts[1, fold, 0]
-                for arm, theta in _ridge(self.shown[rows], missed, x, weights).items():
-                    parts[2, fold, arm] = theta
+            if len(rows := by_arm[self.folds[by_arm] != fold]):
+                self._fit(rows, *parts[:, fold])
         missed = self.rewards - parts[0, :, 0, 0][self.folds]
         for part in parts[1:]:
             self.thetas = part
@@ -69,6 +58,19 @@ class LinearModel(RewardModel):
             part *= trust
             missed -= trust * guess
         self.thetas, self.range = parts.sum(0), (self.rewards.min(), self.rewards.max())
+
+    def _fit(self, rows: Any, mean: Floats, shared: Floats, own: Floats) -> None:
+        """Fills in each part's (arms, columns) coefficients, from rows in the order of arms."""
+        x, missed, weights = self.x.take(rows, 0), self.rewards[rows], self._weights_of(rows)
+        mean[:, 0] = np.average(missed, weights=weights)
+        missed -= mean[0, 0]
+        shared[:] = _ridge(x, missed, weights)
+        missed -= x @ shared[0]
+        counts = np.bincount(self.shown[rows])
+        ends = counts.cumsum()
+        for arm in np.flatnonzero(counts):
+            part = slice(ends[arm] - counts[arm], ends[arm])
+            own[arm] = _ridge(x[part], missed[part], None if weights is None else weights[part])
 
     def predict(self, rows: Codes, arms: Codes) -> Floats:
         return predict_linear(self.thetas, self.x, self.folds, rows, arms, *self.range)
@@ -92,7 +94,7 @@ class ScikitModel(RewardModel):
             )
         self.models: list[Any] = []
         for fold in range(FOLDS):
-            rows, _ = self._lessons(fold)
+            rows = np.flatnonzero(self.folds != fold)
             rewards = self.rewards[rows]
             if len(np.unique(rewards)) < 2:  # a classifier would refuse
                 self.models.append(float(rewards.sum() / max(len(rows), 1)))
@@ -102,7 +104,8 @@ class ScikitModel(RewardModel):
                 if hasattr(model, "__sklearn_clone__")
                 else copy.deepcopy(model)
             )
-            own.fit(self._design(rows, self.shown[rows]), rewards)
+            weighted = {} if self.weights is None else {"sample_weight": self._weights_of(rows)}
+            own.fit(self._design(rows, self.shown[rows]), rewards, **weighted)
             self.models.append(own)
 
     def predict(self, rows: Codes, arms: Codes) -> Floats:
@@ -130,10 +133,13 @@ def _expected(model: Any, design: Floats) -> Any:
     return np.ravel(model.predict(design))
 
 
-def _ridge(arms: Codes, rewards: Floats, x: Floats, weights: Floats | None) -> dict[Any, Floats]:
-    model = LinGreedy(x.shape[1], intercept=False)
-    model.update_batch(arms, rewards, x, weights=weights)
-    return {arm: record[: x.shape[1]] for arm, record in records_by_arm(model._export()).items()}
+def _ridge(x: Floats, rewards: Floats, weights: Floats | None) -> Floats:
+    """At a penalty of 1. It solves for the rows instead of the columns where they are fewer."""
+    if weights is not None:
+        x, rewards = x * np.sqrt(weights)[:, None], rewards * np.sqrt(weights)
+    if len(x) < x.shape[1]:
+        return x.T @ np.linalg.solve(x @ x.T + np.eye(len(x)), rewards)
+    return np.linalg.solve(x.T @ x + np.eye(x.shape[1]), rewards @ x).astype(float)
 
 
 def _columns(log: Log) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.guests import as_given
-from fastbandit.evaluation.intervals import Estimate
+from fastbandit.evaluation.intervals import Clicks, Estimate
 from fastbandit.evaluation.result import Comparison, Result
 from fastbandit.evaluation.traffic import Findings
 from fastbandit.evaluation.verdicts import (
@@ -33,7 +33,7 @@ class Tally(Evidence):
     def add(self, events: Events) -> None:
         self.sums = self.sums + events.sums
         self.events += events.size
-        self.nonzero += events.nonzero
+        self.unusual += events.nonzero
         self.binary &= events.ones == events.nonzero
 
 
@@ -75,12 +75,12 @@ class Played:
 def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Comparison:
     teams = {name: played.teams[name] for name in origins}
     tally, findings = played.tally, played.findings
-    baseline = _estimate(tally.sums[None], tally.events, tally.binary)
+    baseline = _estimate(tally.sums[None], tally.events, tally.clicks)
     assert baseline is not None
     results, found = {}, {}
     for name, runs in teams.items():
         matched = float(np.mean([run.matched for run in runs]))
-        estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.binary)
+        estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.clicks)
         counted = (estimate.rows, estimate.groups, estimate.value) if estimate else (0, 0, 0)
         found[name] = Finding(
             estimate, _check_support(runs, tally, findings) or tally.doubt(*counted)
@@ -101,7 +101,7 @@ def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Compa
     return Comparison(results, pair_with_first(found, level))
 
 
-def _estimate(sums: Floats, rows: float, binary: bool) -> Estimate | None:
+def _estimate(sums: Floats, rows: float, clicks: Clicks | None) -> Estimate | None:
     """From (runs, 2, groups) sums of weighted rewards and of weights; None if nothing matched."""
     rewards, weights = sums[:, 0], sums[:, 1]
     totals = weights.sum(1)
@@ -112,7 +112,7 @@ def _estimate(sums: Floats, rows: float, binary: bool) -> Estimate | None:
     errors = (rewards - values[:, None] * weights) / totals.sum()
     spread = (values - values.mean()) * math.sqrt(_spread_factor(errors))
     groups = float((weights > 0).sum(1).mean())
-    return Estimate(value, errors.sum(0), spread, rows, groups, binary)
+    return Estimate(value, errors.sum(0), spread, rows, groups, clicks)
 
 
 def _spread_factor(errors: Floats) -> float:
@@ -144,7 +144,7 @@ def _check_support(runs: list[Outcome], tally: Tally, findings: Findings) -> str
 def _notes(runs: list[Outcome], survived: int, matched: float, tally: Tally) -> list[str]:
     notes = []
     if survived < tally.events:
-        too_few = matched < FEWEST_ROWS or matched * tally.nonzero / tally.events < FEWEST_CLICKS
+        too_few = matched < FEWEST_ROWS or matched * tally.unusual / tally.events < FEWEST_CLICKS
         notes.append(
             f"Logging was not uniform, and {'only ' * too_few}{survived:,} of {tally.events:,} "
             f"rows survived rejection sampling{', too few to learn from' * too_few}."

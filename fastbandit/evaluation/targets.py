@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbandit.aliases import Codes, Floats
+from fastbandit.aliases import Arm, Codes, Floats
 from fastbandit.columns import Coded
+from fastbandit.evaluation.guests import require_compiled
 from fastbandit.evaluation.traffic import check_categories, slate_numbers
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
@@ -30,7 +31,7 @@ class Slots:
     depths: Codes  # slots before it; 0 if chained, as its candidates then leave those out
 
     @classmethod
-    def of(cls, log: Log, first_position: int | None) -> "Slots":
+    def of(cls, log: Log) -> "Slots":
         slates, empty = slate_numbers(log), np.empty(0, np.int64)
         depths, positions = np.zeros(len(log), np.int32), log.positions
         if slates is None:
@@ -39,6 +40,7 @@ class Slots:
             chain = np.lexsort((depths if positions is None else positions, slates))
             follows = np.diff(slates[chain]) == 0
             if (np.diff(log._offers.sizes()[chain])[follows] < 0).all():
+                _require_whole(log, chain, follows)
                 return cls(slates, chain, depths)
             if not log._uniform:
                 raise ValueError(
@@ -46,9 +48,20 @@ class Slots:
                     "row's candidates must leave those out, as in a Joiner's log"
                 )
         if positions is not None:
-            first = min(int(positions.min()), 1) if first_position is None else first_position
-            depths = (positions - first).astype(np.int32)
+            depths = (positions - log._first_position).astype(np.int32)
         return cls(slates, empty, depths)
+
+
+def _require_whole(log: Log, chain: NDArray[np.int64], follows: NDArray[np.bool_]) -> None:
+    """But for the one slate that slicing a log may cut."""
+    if log.positions is not None:
+        positions = log.positions[chain]
+        expected = np.where(np.r_[False, follows], np.roll(positions, 1) + 1, log._first_position)
+        if np.count_nonzero(positions != expected) > 1:
+            raise ValueError(
+                "this log's propensities are conditional on a slate's earlier slots, but some "
+                "slates lack those: keep each slate's slots from the first on"
+            )
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,8 @@ def arm_columns(log: Log) -> Codes:
 
 
 def _of_array(target: Any, log: Log, slots: Slots, parts: list[slice]) -> Iterator[Chunk]:
-    table, arms = np.asarray(target), log.arm_ids
+    arms = log.arm_ids
+    table = _by_label(target, arms)
     if table.dtype.kind not in "fiub" or not table.ndim:
         raise TypeError(
             f"expected a fastbandit policy or an array of probabilities, got {target!r:.60}"
@@ -107,6 +121,22 @@ def _of_array(target: Any, log: Log, slots: Slots, parts: list[slice]) -> Iterat
         yield Chunk(rows, own, lines, depths[rows], columns)
 
 
+def _by_label(target: Any, arms: list[Arm]) -> NDArray[Any]:
+    """A frame's columns, or a series' index, in the order of the arms that they name."""
+    table = np.asarray(target)
+    labels = getattr(target, "columns", getattr(target, "index", None))
+    if not np.iterable(labels):
+        return table
+    place = {str(label): place for place, label in enumerate(labels)}
+    if len(place) == len(arms) and place.keys() == set(map(str, arms)):
+        return table[..., [place[str(arm)] for arm in arms]]
+    if list(place) != list(map(str, range(len(place)))):
+        raise ValueError(
+            f"the target's labels must be the arms {arms!r:.60}, got {list(place)!r:.60}"
+        )
+    return table
+
+
 def _readable(table: Any) -> Floats:
     """Always of one type, so that the loops compile once."""
     view: Floats = np.ascontiguousarray(table, float).view()
@@ -115,7 +145,11 @@ def _readable(table: Any) -> Floats:
 
 
 def _frozen(policy: Policy, log: Log) -> Policy:
-    policy = policy._copies(1)[0]
+    policy, known, logged = require_compiled(policy)._copies(1)[0], set(policy.arms), log.arm_ids
+    if known.isdisjoint(logged) and set(map(str, known)) & set(map(str, logged)):
+        raise ValueError(
+            f"the policy's arms are {policy.arms!r:.60}, but the log's are {logged!r:.60}"
+        )
     if policy._schema:
         check_categories(log, policy._schema)
     if policy._arm_schema:

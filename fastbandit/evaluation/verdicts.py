@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from fastbandit.aliases import Floats
 from fastbandit.evaluation.intervals import (
     UNBOUNDED,
+    Clicks,
     Estimate,
     Interval,
     difference_interval,
@@ -30,16 +34,32 @@ class Evidence:
     """How much a log holds."""
 
     events: int = 0
-    nonzero: int = 0
+    unusual: int = 0  # rewards other than the one that most rows have
     binary: bool = True
+    clicks: Clicks | None = field(default_factory=Clicks)
+
+    def study(self, rewards: Floats) -> None:
+        """Costs, -1 and 1, or revenue can be as rare as clicks, and need the same care."""
+        self.events, self.unusual = len(rewards), int(np.count_nonzero(rewards != 0))
+        self.binary, self.clicks = self.unusual == int(np.count_nonzero(rewards == 1)), Clicks()
+        if self.binary and 2 * self.unusual <= self.events:
+            return
+        usual = float(np.partition(rewards, self.events // 2)[self.events // 2])
+        gaps = rewards[rewards != usual] - usual
+        is_rare = 0 < 2 * len(gaps) <= self.events
+        self.unusual, self.clicks = len(gaps) if is_rare else self.events, None
+        if is_rare and (gaps.min() > 0 or gaps.max() < 0):
+            self.clicks = Clicks(usual, float(np.average(gaps, weights=abs(gaps))))
 
     def doubt(self, rows: float, slates: float, value: float) -> str | None:
         """Why so few rows of the log, with this mean reward, allow no verdict."""
-        expected, found = rows * self.nonzero / self.events, rows * value * self.binary
-        if self.nonzero < self.events and expected < FEWEST_CLICKS and found < 3 * FEWEST_CLICKS:
-            kind = "click" if self.binary else "nonzero reward"
+        expected = rows * self.unusual / self.events
+        found = rows * self.clicks.rate(value) if self.clicks and rows else 0
+        if self.unusual < self.events and expected < FEWEST_CLICKS and found < 3 * FEWEST_CLICKS:
+            is_zero = not self.clicks or not self.clicks.usual
+            kind = "unusual reward" if not is_zero else "click" if self.binary else "nonzero reward"
             return (
-                f"{self.nonzero:,} {kind}{'s' * (self.nonzero != 1)} can't rank policies: the rows "
+                f"{self.unusual:,} {kind}{'s' * (self.unusual != 1)} can't rank policies: the rows "
                 f"that count for one would hold fewer than {FEWEST_CLICKS} of them."
             )
         if slates < FEWEST_ROWS:

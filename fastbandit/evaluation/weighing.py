@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastbandit.aliases import Floats
-from fastbandit.evaluation.intervals import Estimate
+from fastbandit.evaluation.intervals import Clicks, Estimate
 from fastbandit.evaluation.result import Comparison, Result
 from fastbandit.evaluation.traffic import WHOLE, Findings
 from fastbandit.evaluation.verdicts import (
@@ -43,29 +43,30 @@ class Weighed:
         total, squares = self.sums[:, [column.WEIGHT, column.WEIGHT_SQUARED]].sum(0)
         return float(total**2 / squares) if squares else 0.0
 
-    def ratio(self, above: int, below: int, rows: float, binary: bool) -> Estimate | None:
+    def ratio(
+        self, above: int, below: int, rows: float = 0, clicks: Clicks | None = None
+    ) -> Estimate | None:
         tops, bottoms = self.sums[:, above], self.sums[:, below]
         if not (total := bottoms.sum()):
             return None
         value, groups = float(tops.sum() / total), float(np.count_nonzero(bottoms))
-        return Estimate(value, (tops - value * bottoms) / total, np.zeros(1), rows, groups, binary)
+        return Estimate(value, (tops - value * bottoms) / total, np.zeros(1), rows, groups, clicks)
 
 
 def conclude(
     weighed: Mapping[str, Weighed], log: Log, findings: Findings, estimator: str, level: float
 ) -> Comparison:
-    nonzero, ones = np.count_nonzero(log.rewards), np.count_nonzero(log.rewards == 1)
-    evidence = Evidence(len(log), int(nonzero), bool(ones == nonzero))
-    has_misses = evidence.binary and int(ones) < len(log)  # constant rewards leave no doubt
+    evidence = Evidence()
+    evidence.study(log.rewards)
     baseline = next(iter(weighed.values())).ratio(
-        column.REWARD, column.EVENTS, len(log), has_misses
+        column.REWARD, column.EVENTS, len(log), evidence.clicks
     )
     assert baseline is not None
     results, found = {}, {}
     for name, own in weighed.items():
         size = own.effective_size
         doubt = _check_overlap(own, findings, name)
-        estimate = _estimate(own, estimator, has_misses)
+        estimate = _estimate(own, estimator, evidence.clicks)
         doubt = doubt or evidence.doubt(size, size, estimate.value if estimate else 0)
         found[name] = finding = Finding(estimate, doubt)
         results[name] = Result(
@@ -76,7 +77,7 @@ def conclude(
             total_reward=finding.value * float(own.sums[:, column.EVENTS].sum()),
             binary=evidence.binary,
             events_per_second=len(log) / own.seconds,
-            notes=(*_notes(own, estimator, len(log)), *findings.notes),
+            notes=(*_notes(own, estimator, log), *findings.notes),
             policies=own.policies,
             estimator=estimator,
             effective_size=size,
@@ -84,28 +85,29 @@ def conclude(
     return Comparison(results, pair_with_first(found, level))
 
 
-def _estimate(own: Weighed, estimator: str, has_misses: bool) -> Estimate | None:
+def _estimate(own: Weighed, estimator: str, clicks: Clicks | None) -> Estimate | None:
     size = own.effective_size
     below = column.WEIGHT if estimator == "snips" else column.EVENTS
-    estimate = own.ratio(NUMERATORS[estimator], below, size, False)
+    estimate = own.ratio(NUMERATORS[estimator], below, size)
     if estimate is None or not size:
         return None
     if estimator == "dm":
         # The model's error shows only in the correction that this estimator leaves out.
-        robust = _estimate(own, "dr", has_misses)
+        robust = _estimate(own, "dr", clicks)
         assert robust is not None
         return replace(robust, value=estimate.value, bias=estimate.value - robust.value)
     # While clicks are few, the heaviest rows have likely had none, and the sample looks too
     # certain. So it counts as no more than its effective size, at first.
-    clicks = size * max(min(estimate.value, 1 - estimate.value), 0)
-    binary = has_misses and (estimator != "ips" or estimate.value < 0.5)
-    rows = size * (1 + (clicks / (5 * FEWEST_CLICKS)) ** 2)
-    return replace(estimate, rows=rows, groups=min(estimate.groups, size), binary=binary)
+    if estimator == "ips" and clicks and clicks.usual:  # its noise is then mostly the weights'
+        clicks = None
+    rate = clicks.rate(estimate.value) if clicks else 0
+    rows = size * (1 + (size * max(min(rate, 1 - rate), 0) / (5 * FEWEST_CLICKS)) ** 2)
+    return replace(estimate, rows=rows, groups=min(estimate.groups, size), clicks=clicks)
 
 
 def _check_overlap(own: Weighed, findings: Findings, name: str) -> str | None:
     """Weights average 1 when every choice of the target's had its chance to be logged."""
-    mean = own.ratio(column.WEIGHT, column.EVENTS, 0, False)
+    mean = own.ratio(column.WEIGHT, column.EVENTS)
     assert mean is not None
     slack = 4 * math.sqrt(mean.covariance(mean))
     if findings.support < 1:
@@ -121,11 +123,16 @@ def _check_overlap(own: Weighed, findings: Findings, name: str) -> str | None:
     return None
 
 
-def _notes(own: Weighed, estimator: str, events: int) -> list[str]:
+def _notes(own: Weighed, estimator: str, log: Log) -> list[str]:
     notes = []
-    if own.effective_size < events / 100:
+    if own.effective_size < len(log) / 100:
         notes.append("Overlap is poor: the effective size is under 1% of the log.")
-    left = own.ratio(column.LEFT, column.EVENTS, 0, False)
+    known = {arm for policy in own.policies for arm in policy.arms}
+    if known and not log._lists_candidates and (absent := len(known.difference(log.arm_ids))):
+        notes.append(
+            f"It chose among the logged arms only; {absent:,} of those that it knows are not there."
+        )
+    left = own.ratio(column.LEFT, column.EVENTS)
     if estimator in ("switch", "shrinkage") and left and left.value >= 0.005:
         notes.append(
             f"{left.value:.0%} of this estimate rests on the reward model alone, and the interval "

@@ -40,6 +40,8 @@ class Log:
     (3, ['a', 'b'], 1)
     """
 
+    _first_position = 1
+
     def __init__(
         self,
         arms: Iterable[Arm] | ArrayLike | Coded,
@@ -70,6 +72,9 @@ class Log:
         ):
             if values is not None or name == "rewards":
                 self._columns[name] = convert(values, name)
+        self._first_position = int(
+            np.min(self._columns.get("positions", 1), initial=1)
+        )  # slices inherit it
         self._contexts = _own_contexts(contexts, len(self))
         named = self._contexts if isinstance(self._contexts, dict) else {"contexts": self._contexts}
         for name, column in (*self._columns.items(), *named.items()):
