@@ -1,4 +1,4 @@
-"""A frozen policy's probabilities for many rows, at any position of its slates."""
+"""A frozen policy's scores for many rows, and its probabilities at any position of a slate."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
@@ -72,3 +72,22 @@ cdef int add_chances(
     for i in range(left):
         out[places[i]] += share * query.chances[i]
     return 0
+
+
+def score_rows(Entry policy not None, contexts):
+    """(2, rows, arms) means and bonuses of every known arm. Nothing may be teaching the policy."""
+    cdef Pool pool = policy.roster.pool(None)
+    cdef Workspace work = policy.borrow(None, False)
+    cdef Query* query = work.offer(pool.slots, pool.count)
+    cdef Py_ssize_t rows = len(contexts), count = pool.count, row
+    cdef const double* context = doubles(contexts, rows * policy.estimator.inputs)
+    table = np.empty((2, rows, count))
+    cdef double* out = doubles(table, 2 * rows * count)
+    for row in range(rows):
+        query.context = context + row * policy.estimator.inputs
+        policy.estimator.read(query)
+        policy.estimator.assess(query, policy.agent.alpha)
+        memcpy(out + row * count, query.mean, 8 * count)
+        memcpy(out + (rows + row) * count, query.spread, 8 * count)
+    policy.spare = work
+    return table

@@ -12,7 +12,7 @@ cdef extern from "numpy/random/distributions.h" nogil:
         uint32_t (*next_uint32)(void*) noexcept
         double (*next_double)(void*) noexcept
         uint64_t (*next_raw)(void*) noexcept
-    double random_standard_exponential(bitgen_t*)
+    double random_beta(bitgen_t*, double, double)
     double random_standard_gamma(bitgen_t*, double)
     double random_standard_normal(bitgen_t*)
 

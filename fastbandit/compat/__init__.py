@@ -1,0 +1,1 @@
+"""Our policies behind the interfaces of other libraries: MABWiser, river and coba."""

@@ -1,0 +1,56 @@
+"""Any fastbandit policy as a coba learner."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import fastbandit as fb
+
+
+class CobaLearner:
+    """Equal actions are one arm. It trains the policy itself, or coba's copy of it.
+
+    A sparse context needs a policy with a schema; a feature that it leaves out is 0.
+    """
+
+    def __init__(self, policy: fb.Policy) -> None:
+        if not isinstance(policy, fb.Policy):
+            raise TypeError(f"expected a fastbandit policy such as LinUCB(5), got {policy!r:.60}")
+        self.policy, features = policy, policy.features
+        self._absent = dict.fromkeys(features, 0) if isinstance(features, dict) else {}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"family": f"fastbandit.{type(self.policy).__name__}", "policy": repr(self.policy)}
+
+    def score(self, context: Any, actions: Sequence[Any], action: Any) -> float:
+        arms = list(map(_arm, actions))
+        return self.policy.probabilities(self._x(context), arms).get(_arm(action), 0.0)
+
+    def predict(self, context: Any, actions: Sequence[Any]) -> tuple[Any, float, dict[str, Any]]:
+        arms = list(map(_arm, actions))
+        decision = self.policy.decide(self._x(context), arms)
+        return actions[arms.index(decision.arm)], decision.probability, {"decision": decision}
+
+    def learn(
+        self, context: Any, action: Any, reward: float, probability: Any, decision: Any = None
+    ) -> None:
+        if decision is not None and decision.arm == _arm(action):
+            self.policy.learn(decision, reward)
+        else:  # a logged action, which this policy did not choose
+            self.policy.update(_arm(action), reward, self._x(context))
+
+    def _x(self, context: Any) -> Any:
+        if hasattr(context, "items"):
+            return self._absent | dict(context.items())
+        return [context] if isinstance(context, Real) else context and list(context)
+
+
+def _arm(action: Any) -> fb.Arm:
+    if isinstance(action, str):
+        return str(action)
+    if hasattr(action, "items"):
+        return repr(sorted(map(repr, action.items())))
+    if hasattr(action, "__iter__"):
+        return repr(tuple(action))
+    return int(action) if action % 1 == 0 else repr(float(action))  # coba makes 0 and 1 floats
