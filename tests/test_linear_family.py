@@ -195,3 +195,19 @@ def test_lints_finds_the_best_arm_among_rewards_far_from_0():
     rewards = 100 + (rng.random((20_000, 3)) < [0.2, 0.3, 0.7])
     table = fb.environments.Labelled(rng.normal(size=(20_000, 3)), rewards)
     assert fb.simulate(fb.LinTS(3), table, 20_000, runs=12).rewards.min() > 100.6 * 20_000
+
+
+@pytest.mark.parametrize("width", [2, 11, 15, 30])
+@pytest.mark.parametrize("arms", [3, 70])
+@pytest.mark.parametrize("kind", [fb.LinTS, fb.LinGreedy, fb.LinUCB])
+def test_a_batchs_shortcuts_change_no_choice(kind, arms, width):
+    rng = np.random.default_rng(0)
+    x, shown, rewards = (
+        rng.normal(size=(300, width)),
+        rng.integers(arms - 1, size=300),
+        rng.random(300),
+    )
+    policy, twin = (kind(width, arms=range(arms), epsilon=0.1, seed=1) for _ in range(2))
+    for each in policy, twin:
+        each.update_batch(shown, rewards, x)
+    assert policy.select_batch(x).tolist() == list(map(twin.select, x))

@@ -24,7 +24,9 @@ cdef class Agent:
     cdef int sift(
         self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
     ) noexcept nogil
-    cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil
+    cdef void foresee(
+        self, Query* query, int rows, int* places, Stream key, Py_ssize_t first
+    ) noexcept nogil
 
     cdef int choose(self, Query* query, Stream stream, int foreseen, int logged) noexcept nogil
     cdef int chances(self, Query* query) except -1

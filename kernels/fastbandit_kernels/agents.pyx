@@ -51,8 +51,10 @@ cdef class Agent:
         """Makes the query ready for learning, after a `choose` that may have explored."""
         self.estimator.read(query)
 
-    cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
-        """An optional shortcut for batches; see Estimator.foresee."""
+    cdef void foresee(
+        self, Query* query, int rows, int* places, Stream key, Py_ssize_t first
+    ) noexcept nogil:
+        """An optional shortcut for batches; see Estimator.foresee, and `sift` for the streams."""
 
     cdef int sift(
         self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
@@ -162,7 +164,9 @@ cdef class Optimist(Agent):
     ) noexcept nogil:
         return self.estimator.sift(query, self.alpha, rows, logged)
 
-    cdef void foresee(self, Query* query, int rows, int* places) noexcept nogil:
+    cdef void foresee(
+        self, Query* query, int rows, int* places, Stream key, Py_ssize_t first
+    ) noexcept nogil:
         self.estimator.foresee(query, self.alpha, rows, places)
 
 
@@ -236,18 +240,33 @@ cdef class Sampler(Agent):
         self, Query* query, int rows, const int* logged, Stream key, Py_ssize_t first
     ) noexcept nogil:
         cdef Stream streams[HANDFUL]
-        cdef int i, passed, done = 0
+        cdef int passed, done = 0
         while first >= 0 and done + HANDFUL <= rows:
-            for i in range(HANDFUL):
-                streams[i] = substream(key, first + done + i)
-                if self.epsilon:
-                    next_unit(&streams[i])  # as `choose` spends on whether to explore
+            self.list_streams(key, first + done, streams)
             passed = self.estimator.sift_samples(query, streams, logged + done)
             if passed < HANDFUL:
                 return done + passed
             done += HANDFUL
             query.context += HANDFUL * self.estimator.inputs
         return done if first >= 0 else -1
+
+    cdef void foresee(
+        self, Query* query, int rows, int* places, Stream key, Py_ssize_t first
+    ) noexcept nogil:
+        cdef Stream streams[HANDFUL]
+        cdef int block
+        for block in range(rows // HANDFUL * (first >= 0)):
+            self.list_streams(key, first + block * HANDFUL, streams)
+            if not self.estimator.foresee_samples(query, streams, places + block * HANDFUL):
+                return
+            query.context += HANDFUL * self.estimator.inputs
+
+    cdef void list_streams(self, Stream key, Py_ssize_t first, Stream* streams) noexcept nogil:
+        cdef int i
+        for i in range(HANDFUL):
+            streams[i] = substream(key, first + i)
+            if self.epsilon:
+                next_unit(&streams[i])  # as `choose` spends on whether to explore
 
     cdef int draw_chances(self, Query* query, double* chances) except -1:
         return self.estimator.sample_chances(query, chances)

@@ -62,7 +62,7 @@ cdef int choose_all(Agent agent, Query* query, const Choices* job) except -1 nog
             stop += 1
         if stop - start >= 4:
             query.context = job.contexts + start * features
-            agent.foresee(query, stop - start, job.places + start)
+            agent.foresee(query, stop - start, job.places + start, job.key, job.first + start)
         for row in range(start, stop):
             query.context = job.contexts + row * features
             job.places[row] = agent.choose(

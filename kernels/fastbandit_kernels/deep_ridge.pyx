@@ -67,6 +67,11 @@ cdef class DeepRidge(Posterior):
     ) noexcept nogil:
         return -1
 
+    cdef bint foresee_samples(
+        self, Query* query, const Stream* streams, int* places
+    ) noexcept nogil:
+        return False
+
     cdef inline double* event(self, double number) noexcept nogil:
         cdef Py_ssize_t row = <Py_ssize_t>fmod(number - 1, self.memory)
         return self.common + self.events_at + row * (3 + self.inputs)

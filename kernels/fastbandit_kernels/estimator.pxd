@@ -44,6 +44,9 @@ cdef class Estimator(Store):
     cdef int sift_samples(
         self, Query* query, const Stream* streams, const int* logged
     ) noexcept nogil
+    cdef bint foresee_samples(
+        self, Query* query, const Stream* streams, int* places
+    ) noexcept nogil
     cdef int sample_chances(self, Query* query, double* chances) except -1
 
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil

@@ -107,6 +107,12 @@ cdef class Estimator(Store):
         """`sift` for a HANDFUL of rows, whose candidates draw from substreams of these."""
         return -1
 
+    cdef bint foresee_samples(
+        self, Query* query, const Stream* streams, int* places
+    ) noexcept nogil:
+        """`foresee` in the same way. False if there is no such shortcut."""
+        return False
+
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         """How often each candidate's draw is the largest."""
         raise TypeError(f"{type(self).__name__} has no posterior to sample")

@@ -23,6 +23,7 @@ cdef enum:
 cdef struct Loops:
     void (*read)(const Table*, Query*) noexcept nogil
     void (*estimate)(const Table*, Query*) noexcept nogil
+    int (*estimate_rows)(const Table*, Query*) noexcept nogil
     void (*contend)(const Table*, Query*, double) noexcept nogil
     bint (*is_beaten)(const Table*, Query*, double, int) noexcept nogil
     void (*foresee)(const Table*, Query*, double, int, int*) noexcept nogil

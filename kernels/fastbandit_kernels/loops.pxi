@@ -101,6 +101,7 @@ cdef enum Job:
     FORESEE
     SIFT
     SIFT_DRAWS
+    ESTIMATE_ROWS
 
 
 cdef inline int run(
@@ -112,9 +113,13 @@ cdef inline int run(
         if not 0 < narrow <= 12:
             return -1
         return sift(narrow, table, query, alpha, job == SIFT_DRAWS, number, places)
-    if job == CONTEND:
+    if job == ESTIMATE_ROWS:
+        if not narrow:
+            return -1
+        estimate_rows(narrow, table, query)
+    elif job == CONTEND:
         contend(narrow, table, query, alpha)
-    elif 0 < narrow <= 8:
+    elif narrow and (narrow <= 8 or not alpha):
         foresee_narrow(narrow, table, query, alpha, number, places)
     else:
         foresee_wide(table, query, alpha, number, places)
@@ -185,6 +190,10 @@ cdef int sift_draws_any(const Table* table, Query* query, const int* logged) noe
     return unrolled(SIFT_DRAWS, table, query, 0, HANDFUL, <int*>logged)
 
 
+cdef int estimate_rows_any(const Table* table, Query* query) noexcept nogil:
+    return unrolled(ESTIMATE_ROWS, table, query, 0, 0, NULL)
+
+
 cdef double mean_any(const Table* table, const Query* query, int slot) noexcept nogil:
     return mean_of(8, table, query, slot) if table.padded == 8 else mean_of(0, table, query, slot)
 
@@ -199,5 +208,6 @@ cdef Loops loops = Loops(
     read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
     foresee=foresee_any, sift=sift_any, sift_draws=sift_draws_any, learn=learn, mean=mean_any,
     variance=variance_any, solve=solve, absorb=absorb, tighten=tighten,
+    estimate_rows=estimate_rows_any,
 )
 LOOPS = PyCapsule_New(&loops, "loops", NULL)

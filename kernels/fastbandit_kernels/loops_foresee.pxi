@@ -8,6 +8,31 @@ cdef inline int clear_winner(double top, double second, double place) noexcept n
     return <int>place if just_under(top) > second else UNDECIDED
 
 
+cdef struct Standing:  # of the arms so far, in each lane's row
+    lanes top
+    lanes second
+    lanes leader
+
+
+cdef inline Standing new_standing() noexcept nogil:
+    return Standing(ZERO - INFINITY, ZERO - INFINITY, ZERO)
+
+
+cdef inline void rank(Standing* standing, lanes score, lanes place) noexcept nogil:
+    cdef lanes top = standing.top, lower = if_above(score, top, top, score)
+    standing.second = if_above(lower, standing.second, lower, standing.second)
+    standing.leader = if_above(score, top, place, standing.leader)
+    standing.top = if_above(score, top, score, top)
+
+
+cdef inline void declare(const Standing* standing, int* places) noexcept nogil:
+    cdef int i
+    for i in range(LANES):
+        places[i] = clear_winner(
+            lane_of(standing.top, i), lane_of(standing.second, i), lane_of(standing.leader, i)
+        )
+
+
 cdef inline void load_lanes(
     int width, const Table* table, const double* contexts, lanes* x
 ) noexcept nogil:
@@ -43,27 +68,39 @@ cdef inline void foresee_narrow(
     cdef lanes x[NARROW]
     cdef lanes means[32]
     cdef lanes variances[32]
-    cdef lanes score, lower, top, second, leader, number
-    cdef int block, group, lane, i
+    cdef lanes score, number
+    cdef Standing standing
+    cdef int block, group, i
     for block in range(rows // LANES):
         load_lanes(width, table, query.context + block * LANES * table.features, x)
-        top = second = ZERO - INFINITY
-        leader = number = ZERO
+        standing, number = new_standing(), ZERO
         for group in range(0, query.count, 32):
             # Two loops: in one, each arm's chain of dependent steps is too long to overlap.
             for i in range(min(32, query.count - group)):
-                score_lanes(width, table, x, query.slots[group + i], &means[i], &variances[i])
+                if alpha:
+                    score_lanes(width, table, x, query.slots[group + i], &means[i], &variances[i])
+                else:  # the compiler then drops the variance
+                    score_lanes(width, table, x, query.slots[group + i], &means[i], &score)
             for i in range(min(32, query.count - group)):
-                score = means[i] + alpha * roots(variances[i])
-                lower = if_above(score, top, top, score)
-                second = if_above(lower, second, lower, second)
-                leader = if_above(score, top, number, leader)
-                top = if_above(score, top, score, top)
+                score = means[i] + alpha * roots(variances[i]) if alpha else means[i]
+                rank(&standing, score, number)
                 number += 1.0
-        for lane in range(LANES):
-            places[block * LANES + lane] = clear_winner(
-                lane_of(top, lane), lane_of(second, lane), lane_of(leader, lane)
-            )
+        declare(&standing, places + block * LANES)
+
+
+cdef inline void estimate_rows(int width, const Table* table, const Query* query) noexcept nogil:
+    """Fills mean and spread as (count, HANDFUL), for the rows from query.context on."""
+    cdef lanes x[NARROW]
+    cdef lanes* means = at(query.mean)
+    cdef lanes* spreads = at(query.spread)
+    cdef int block, place, i
+    for block in range(PER_LINE):
+        load_lanes(width, table, query.context + block * LANES * table.features, x)
+        for place in range(query.count):
+            i = place * PER_LINE + block
+            score_lanes(width, table, x, query.slots[place], means + i, spreads + i)
+    for i in range(query.count * PER_LINE):
+        spreads[i] = roots(spreads[i])
 
 
 cdef inline int sift(
@@ -156,6 +193,10 @@ cdef void foresee_wide(
         return
 
     block_means(table, query, columns, rows, means)
+    if not alpha:
+        top_means(query.count, means, rows, places)
+        free(block)
+        return
     cdef const double* mean
     cdef double reach
     cdef lanes ceiling, floor
@@ -181,6 +222,18 @@ cdef void foresee_wide(
     for row in range(rows):
         places[row] = clear_winner(race.top[row], race.second[row], race.leader[row])
     free(block)
+
+
+cdef void top_means(int count, const double* means, int rows, int* places) noexcept nogil:
+    cdef Standing standing[BLOCK]  # more than enough
+    cdef int place, i
+    for i in range(BLOCK // LANES):
+        standing[i] = new_standing()
+    for place in range(count):
+        for i in range(BLOCK // LANES):
+            rank(standing + i, at(means + <Py_ssize_t>place * BLOCK)[i], ZERO + <double>place)
+    for i in range(rows // LANES):
+        declare(standing + i, places + i * LANES)
 
 
 cdef void block_means(

@@ -1,12 +1,12 @@
 """A normal posterior for each arm's mean reward: ridge regression, with its noise learnt too."""
 
 cimport numpy as cnp
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
 from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.estimator cimport Estimator
-from fastbandit_kernels.loops cimport REACH, SQUARES, UPDATES, WEIGHT
+from fastbandit_kernels.loops cimport REACH, SQUARES, UNDECIDED, UPDATES, WEIGHT
 from fastbandit_kernels.moments cimport combine, measure, scaled
 from fastbandit_kernels.records cimport HANDFUL, RIVALS, Batch, Query
 from fastbandit_kernels.ridge cimport fields_of
@@ -15,6 +15,9 @@ from fastbandit_kernels.strips cimport STRIPS, exact_normal, find_edges, strip_o
 import numpy as np
 
 cnp.import_array()
+
+cdef enum:
+    GROUP = 32  # arms to estimate at a time
 
 cdef double edges[STRIPS + 1]
 find_edges(edges)
@@ -105,6 +108,39 @@ cdef class Posterior(Ridge):
         query.lucks = lucks
         return self.loops.sift_draws(&self.table, query, logged)
 
+    cdef bint foresee_samples(
+        self, Query* query, const Stream* streams, int* places
+    ) noexcept nogil:
+        cdef double moments[2 * GROUP * HANDFUL]
+        cdef double top[HANDFUL]
+        cdef double second[HANDFUL]
+        cdef double scale, mean, spread, value
+        cdef Query part = query[0]
+        cdef Stream stream
+        cdef int row, place, at
+        part.mean, part.spread = moments, moments + GROUP * HANDFUL
+        for row in range(HANDFUL):
+            top[row] = second[row] = -INFINITY
+        for place in range(query.count):
+            if place % GROUP == 0:
+                part.slots, part.count = query.slots + place, min(<int>GROUP, query.count - place)
+                if self.loops.estimate_rows(&self.table, &part) < 0:
+                    return False
+            scale, at = sqrt(self.noise(query.slots[place])), place % GROUP * HANDFUL
+            for row in range(HANDFUL):
+                stream, mean = substream(streams[row], place), part.mean[at + row]
+                spread = resolvable(scale * part.spread[at + row], mean)
+                value = mean + edges[strip_of(stream) + 1] * spread
+                if value >= top[row]:
+                    value = mean + exact_normal(edges, stream) * spread
+                second[row] = max(second[row], min(value, top[row]))
+                places[row] = place if value > top[row] else places[row]
+                top[row] = max(top[row], value)
+        for row in range(HANDFUL):
+            if not top[row] - 1e-9 * fabs(top[row]) > second[row]:  # rounding might decide it
+                places[row] = UNDECIDED
+        return True
+
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         from fastbandit_kernels.race import normal_chances
 
@@ -160,6 +196,13 @@ cdef class Posterior(Ridge):
             combine(moments_in(merged), moments_in(state["common"])[0])
         combine(moments_in(merged), scaled(moments_in(base["common"])[0], 1 - len(states)))
         return merged
+
+
+cdef class KnownNoise(Posterior):
+    """The textbook form, where alpha is the rewards' standard deviation."""
+
+    cdef double noise(self, int slot) noexcept nogil:
+        return self.alpha * self.alpha
 
 
 cdef Moments* moments_in(object common) except NULL:

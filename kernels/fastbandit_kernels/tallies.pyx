@@ -48,6 +48,7 @@ cdef class Tallies:
     cdef Tally* tallies
     cdef double* line  # room for one row of values
     cdef int count, room
+    cdef dict steady  # the usual values, until they change
 
     def __init__(self, str kind, double setting, list arms not None, rng, Stream spare):
         self.kind, self.setting, self.rng, self.spare = KINDS.index(kind), setting, rng, spare
@@ -76,6 +77,7 @@ cdef class Tallies:
         if self.count == self.room:
             self.make_room(self.count)
         self.places[arm], self.tallies[self.count] = self.count, Tally(0, 0, 0)
+        self.steady = None
         self.arms.append(arm)
         self.count += 1
         if self.kind == SOFTMAX:
@@ -84,7 +86,7 @@ cdef class Tallies:
     def remove_arm(self, arm):
         cdef int place = self.places.pop(arm)
         del self.arms[place]
-        self.count -= 1
+        self.count, self.steady = self.count - 1, None
         cdef Tally* gap = self.tallies + place
         memmove(gap, gap + 1, (self.count - place) * sizeof(Tally))
         for place in range(place, self.count):
@@ -95,6 +97,7 @@ cdef class Tallies:
             self.normalise()
 
     def copy_arms(self, dict sources not None):
+        self.steady = None
         for arm, source in sources.items():
             self.tallies[<int>self.places[arm]] = self.tallies[<int>self.places[source]]
         if self.kind == SOFTMAX:
@@ -143,6 +146,7 @@ cdef class Tallies:
         cdef double top = -INFINITY, doubt = 2 * log(self.total) if self.kind == UCB else 0
         cdef Tally* tally
         cdef int place
+        self.steady = None
         if self.kind == THOMPSON or self.kind == RANDOM:
             return
         for place in range(self.count):
@@ -184,9 +188,15 @@ cdef class Tallies:
         """The choice, or each arm's value, from a generator with this seed or else its own."""
         cdef Pcg pcg
         cdef bitgen_t source = self.source[0] if seed is None else seeded_source(&pcg, seed)
-        self.fill(&source, 1, self.line)
+        cdef bint is_drawn = self.fill(&source, 1, self.line)
         if is_choice:
             return self.arms[self.pick(self.line)]
+        if is_drawn:
+            return self.as_dict()
+        self.steady = self.steady or self.as_dict()
+        return self.steady.copy()
+
+    cdef dict as_dict(self):
         return {self.arms[place]: self.line[place] for place in range(self.count)}
 
     cdef int pick(self, const double* values) except -1:
@@ -200,9 +210,10 @@ cdef class Tallies:
         return best
 
     cdef int fill(self, bitgen_t* source, Py_ssize_t rows, double* out) except -1:
+        """Returns whether the last row is random."""
         cdef Py_ssize_t count = self.count, row, place
         cdef const Tally* tally = self.tallies
-        cdef bint explores
+        cdef bint explores = False
         cdef double misses
         if not count:
             return 0
@@ -213,7 +224,7 @@ cdef class Tallies:
                     out[row * count + place] = random_beta(
                         source, 1 + tally[place].reward, 1 + misses
                     )
-            return 0
+            return True
         for row in range(rows * (self.kind == GREEDY)):
             out[row * count] = source.next_double(source.state)
         for _ in range(rows):
@@ -226,7 +237,7 @@ cdef class Tallies:
                 for place in range(count * (not explores)):
                     out[place] = tally[place].usual
             out += count
-        return 0
+        return explores or self.kind == SOFTMAX or self.kind == POPULARITY
 
     cdef int fill_dirichlet(self, bitgen_t* source, double* out) except -1:
         """As NumPy draws one: by breaking a stick if every shape is small, else from gammas."""
@@ -257,3 +268,9 @@ def first_uniform(seed):
     cdef Pcg pcg
     seeded_source(&pcg, seed)
     return pcg_unit(&pcg)
+
+
+@cython.boundscheck(True)
+def take_items(list items not None, places):
+    cdef const int* place = ints(places, len(places))
+    return [items[place[row]] for row in range(len(places))]

@@ -342,7 +342,7 @@ cdef class Router(Agent):
             passed = span = min(<int>SPAN, (rows - done) // HANDFUL * HANDFUL)
             for i in range(span):
                 routes[i] = UNDECIDED
-            self.team.router.foresee(self.team.consult(query, ROUTER), span, routes)
+            self.team.router.foresee(self.team.consult(query, ROUTER), span, routes, key, -1)
             for expert in range(self.team.count):
                 wanted = 0
                 for i in range(span):

@@ -7,12 +7,12 @@ import numpy as np
 from fastbandit.aliases import Codes, Floats
 from fastbandit.compat.mabwiser.policies import LearningPolicy, LinearType
 from fastbandit.compat.mabwiser.ridges import CompiledRidges, MomentRidges
-from fastbandit_kernels.tallies import first_uniform
+from fastbandit_kernels.tallies import first_uniform, take_items
 
 
 class Linear:
     def __init__(
-        self, policy: LinearType, arms: list[Any], rng: np.random.Generator, width: int
+        self, policy: LinearType, arms: list[Any], rng: np.random.Generator, width: int, seed: int
     ) -> None:
         self.arms, self.places = list(arms), {arm: place for place, arm in enumerate(arms)}
         self.rng, self.epsilon = rng, getattr(policy, "epsilon", 0)
@@ -23,7 +23,10 @@ class Linear:
                 len(arms), width, alpha, l2, policy.scale
             )
         else:
-            self.ridges = CompiledRidges(len(arms), width, alpha, l2)
+            self.ridges = CompiledRidges(
+                len(arms), width, alpha, l2, seed if self.samples else None
+            )
+        self.draws_here = self.samples and isinstance(self.ridges, MomentRidges)
 
     def add_arm(self, arm: Any) -> None:
         self.ridges.append()
@@ -66,17 +69,15 @@ class Linear:
 
     def choices(self, contexts: Floats, rows: int) -> list[Any]:
         places = (
-            self.values(contexts, rows).argmax(1) if self.samples else self.ridges.best(contexts)
+            self.values(contexts, rows).argmax(1) if self.draws_here else self.ridges.best(contexts)
         )
         if self.epsilon:
             explores = np.flatnonzero(self.rng.random(rows) < self.epsilon)
             places[explores] = self.rng.random((len(explores), len(self.arms))).argmax(1)
-        labels = np.fromiter(self.arms, object, len(self.arms))
-        chosen: list[Any] = labels.take(places).tolist()
-        return chosen
+        return take_items(self.arms, places.astype(np.int32, copy=False))
 
     def choose_one(self, x: Any) -> Any:
-        if self.samples:
+        if self.draws_here:
             return self.arms[self.values(self.ridges.row(x), 1).argmax()]
         place = self.ridges.best_one(x)
         if self.epsilon and self.rng.random() < self.epsilon:

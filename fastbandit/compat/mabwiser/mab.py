@@ -86,6 +86,7 @@ class MAB:
         self._format, self._is_initial_fit = PICKLE_FORMAT, False
         self._generator: np.random.Generator | None = None
         self._model: Any = None
+        self._learners = 0
         self._width: int | None = None
         self._trained: set[Any] = set()
         self._warmed: set[Any] = set()
@@ -234,13 +235,13 @@ class MAB:
     def _new_model(self, width: Any) -> Any:
         learning, around = self._learning, self._neighborhood
         self._generator = rng = self._generator or np.random.default_rng(self.seed)
-        spare = iter(range(1 << 62))
 
         def learner() -> Linear | Tallies:
+            self._learners += 1  # so that each has its own draws, beside MABWiser's
+            key = seed_key(self.seed << 64 | self._learners)
             if isinstance(learning, LinearType):
-                return Linear(learning, self.arms, rng, width)
+                return Linear(learning, self.arms, rng, width, key)
             setting = next((value for value in learning if isinstance(value, Num)), 0)
-            key = seed_key(rng.bit_generator.state["state"]["state"] + next(spare))
             return Tallies(type(learning).__name__, setting, self.arms, rng, key)
 
         if around is None:

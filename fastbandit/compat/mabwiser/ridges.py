@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from fastbandit.aliases import Codes, Floats
 from fastbandit.policies.base import records_by_arm
 from fastbandit.policies.linear import LinUCB
+from fastbandit_kernels.agents import Agent, Sampler
 from fastbandit_kernels.chances import score_rows
 from fastbandit_kernels.checks import as_numbers
+from fastbandit_kernels.posterior import KnownNoise
 
 SCORE_CELLS = 1 << 20
 
@@ -23,12 +25,18 @@ class Ridges:
         return as_numbers(x, "a context").reshape(1, self.width)
 
 
-class CompiledRidges(Ridges):
-    """Our LinUCB. Its arms are rising numbers, in the order of their places."""
+class TextbookLinTS(LinUCB):
+    def _build_agent(self) -> Agent:
+        return Sampler(KnownNoise(*self._model, self.alpha))
 
-    def __init__(self, count: int, width: int, alpha: float, l2: float) -> None:
+
+class CompiledRidges(Ridges):
+    """Our LinUCB or, with a seed, LinTS. Its arms are numbers that rise with their places."""
+
+    def __init__(self, count: int, width: int, alpha: float, l2: float, seed: int | None) -> None:
         super().__init__(width)
-        self.policy = LinUCB(width, alpha=alpha, l2=l2, intercept=False, ties="first", seed=0)
+        kind = LinUCB if seed is None else TextbookLinTS
+        self.policy = kind(width, alpha=alpha, l2=l2, intercept=False, ties="first", seed=seed or 0)
         self.numbers = list(range(count))
         self.policy.add_arms(self.numbers)
 
