@@ -15,7 +15,7 @@ from fastbandit.policies.thompson import GaussianThompson, Thompson
 from fastbandit_kernels.decision import Decision
 
 if TYPE_CHECKING:
-    from fastbandit import environments, serving
+    from fastbandit import environments, feed, serving
     from fastbandit.evaluation.evaluate import evaluate
     from fastbandit.evaluation.fit import fit
     from fastbandit.evaluation.replay import compare, replay
@@ -59,6 +59,7 @@ __all__ = [
     "compare",
     "environments",
     "evaluate",
+    "feed",
     "fit",
     "load",
     "merge",
@@ -93,7 +94,7 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("environments", "serving"):
+        if name in ("environments", "feed", "serving"):
             return import_module(f"fastbandit.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'fastbandit' has no attribute {name!r}")

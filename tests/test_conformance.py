@@ -57,8 +57,11 @@ def test_it_learns_the_better_arm(make, name):
     exploring = {"epsilon": 0.1} if name == "LinGreedy" else {}  # it has no other way
     policy, rng = make(seed=0, arms=[0, 1, 2], **exploring), np.random.default_rng(0)
     for _ in range(2000):
-        arm = policy.select(X)
-        policy.update(arm, rng.random() < (0.1, 0.9, 0.2)[arm], X)
+        if name == "MixedHierarchical":  # whose experts explore, which only `learn` can credit
+            decision = policy.decide(X)
+            policy.learn(decision, rng.random() < (0.1, 0.9, 0.2)[decision.arm])
+        else:
+            policy.update(arm := policy.select(X), rng.random() < (0.1, 0.9, 0.2)[arm], X)
     assert policy.scores(X)[1].mean == pytest.approx(0.9, abs=0.05)
     assert policy.probabilities(X)[1] > (0.33 if isinstance(policy, fb.Random) else 0.75)
 

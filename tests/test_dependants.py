@@ -6,7 +6,7 @@ import sys
 import coba
 import numpy as np
 import pytest
-from river import bandit
+from river import bandit, dummy, metrics, model_selection, stats
 
 import fastbandit as fb
 from fastbandit.compat.coba import CobaLearner
@@ -109,6 +109,15 @@ def test_rivers_offline_evaluation_equals_replay(policy):
     total, matched = bandit.evaluate_offline(adapter.clone(), history)
     assert (total.get(), matched) == (expected.total_reward, expected.n_matched)
     assert policy.arms == []
+
+
+def test_river_picks_a_model_by_its_metric():
+    models = [dummy.StatisticRegressor(statistic) for statistic in (stats.Count(), stats.Mean())]
+    chooser = model_selection.BanditRegressor(models, metrics.MAE(), as_river(fb.UCB1()))
+    for y in np.random.default_rng(0).normal(size=400):
+        chooser.learn_one({}, y)
+    assert chooser.policy.policy.select() == 1
+    assert chooser.policy.clone().policy.scores()[1].mean == 0
 
 
 @pytest.mark.parametrize("action_features", [0, 2])

@@ -133,3 +133,18 @@ def test_the_helpers_act_like_mabwisers():
         np.testing.assert_array_equal(
             *(getattr(rng, name)(*arguments) for rng in pair), strict=True
         )
+
+
+def test_a_singular_cluster_changes_nothing():
+    events = [0] * 4, [1, 2, 3, 4], [[1, 0], [0, 1], [9, 8], [8, 9]]
+    mab = fitted(LearningPolicy.LinGreedy(0, 0), *events, around=NeighborhoodPolicy.Clusters())
+    with pytest.raises(np.linalg.LinAlgError):
+        mab.partial_fit([1], [1], [[1, 0]])
+    assert mab.predict_expectations([[1, 1]])[0] == pytest.approx(3)
+
+
+def test_decisions_match_arms_that_they_equal():
+    assert (
+        fitted(LearningPolicy.UCB1(), np.float32([0.1, 0.2]), [0, 1], arms=[0.1, 0.2]).predict()
+        == 0.2
+    )

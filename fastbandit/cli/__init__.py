@@ -8,6 +8,7 @@ import fastbandit
 from fastbandit.cli.bench import bench
 from fastbandit.cli.evaluate import evaluate
 from fastbandit.cli.learn import learn
+from fastbandit.cli.quotas import quotas
 from fastbandit.cli.replay import replay
 from fastbandit.cli.report import report
 from fastbandit.cli.simulate import simulate
@@ -15,7 +16,7 @@ from fastbandit.cli.tune import tune
 
 
 @click.group(
-    commands=[bench, evaluate, learn, replay, report, simulate, tune],
+    commands=[bench, evaluate, learn, quotas, replay, report, simulate, tune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(fastbandit.__version__)

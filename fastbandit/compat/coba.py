@@ -24,13 +24,13 @@ class CobaLearner:
         return {"family": f"fastbandit.{type(self.policy).__name__}", "policy": repr(self.policy)}
 
     def score(self, context: Any, actions: Sequence[Any], action: Any) -> float:
-        arms = list(map(_arm, actions))
+        arms = list(dict.fromkeys(map(_arm, actions)))
         return self.policy.probabilities(self._x(context), arms).get(_arm(action), 0.0)
 
     def predict(self, context: Any, actions: Sequence[Any]) -> tuple[Any, float, dict[str, Any]]:
-        arms = list(map(_arm, actions))
-        decision = self.policy.decide(self._x(context), arms)
-        return actions[arms.index(decision.arm)], decision.probability, {"decision": decision}
+        by_arm = {_arm(action): action for action in actions}
+        decision = self.policy.decide(self._x(context), list(by_arm))
+        return by_arm[decision.arm], decision.probability, {"decision": decision}
 
     def learn(
         self, context: Any, action: Any, reward: float, probability: Any, decision: Any = None
@@ -43,11 +43,13 @@ class CobaLearner:
     def _x(self, context: Any) -> Any:
         if hasattr(context, "items"):
             return self._absent | dict(context.items())
-        return [context] if isinstance(context, Real) else context and list(context)
+        if context is None or isinstance(context, str):
+            return context
+        return [context] if isinstance(context, Real) else list(context)
 
 
 def _arm(action: Any) -> fb.Arm:
-    if isinstance(action, str):
+    if action is None or isinstance(action, str):
         return str(action)
     if hasattr(action, "items"):
         return repr(sorted(map(repr, action.items())))

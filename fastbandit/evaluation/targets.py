@@ -14,6 +14,7 @@ from fastbandit.evaluation.traffic import check_categories, slate_numbers
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit_kernels.chances import chance_rows
+from fastbandit_kernels.codes import find_places
 from fastbandit_kernels.estimators import GROUPS
 
 CHUNK_CELLS = 1 << 18
@@ -39,7 +40,11 @@ class Slots:
         if log.propensity_kind == "conditional":
             chain = np.lexsort((depths if positions is None else positions, slates))
             follows = np.diff(slates[chain]) == 0
-            if (np.diff(log._offers.sizes()[chain])[follows] < 0).all():
+            offers, before, after = log._offers, chain[:-1][follows], chain[1:][follows]
+            earlier, pools = offers.shown().codes[before], offers.pool[after]
+            if (
+                find_places(earlier, pools, offers.offsets, offers.members, len(offers.ids)) < 0
+            ).all():
                 _require_whole(log, chain, follows)
                 return cls(slates, chain, depths)
             if not log._uniform:

@@ -24,7 +24,9 @@ def log_decisions(
     of_row = np.repeat(np.arange(len(decisions), dtype=np.int32), sizes)
     # A slot chose among the candidates less the slots before it.
     choices, pool = code_values(
-        (decision.candidates, decision.arms[:slot])
+        (decision.eligible(slot), ())
+        if decision.reasons
+        else (decision.candidates, decision.arms[:slot])
         for decision in decisions
         for slot in range(len(decision.arms))
     )

@@ -32,9 +32,11 @@ class Thompson(FadingPolicy):
         self, prior: Prior | Mapping[Any, Prior] = (1, 1), **options: Unpack[FadingOptions]
     ) -> None:
         if isinstance(prior, Mapping):
-            prior = dict(zip(as_arms(prior, "prior"), map(_checked, prior.values()), strict=True))
+            prior = dict(
+                zip(as_arms(prior, "prior"), map(checked_prior, prior.values()), strict=True)
+            )
         else:
-            prior = _checked(prior)
+            prior = checked_prior(prior)
         super().__init__({"prior": prior}, **options)
 
     def _build_agent(self) -> Agent:
@@ -64,7 +66,7 @@ class GaussianThompson(FadingPolicy):
         return Sampler(Posterior(0, True, 1e-12, self.half_life, 1))
 
 
-def _checked(prior: Any) -> Prior:
+def checked_prior(prior: Any) -> Prior:
     try:
         successes, failures = prior
     except (TypeError, ValueError):

@@ -2,6 +2,7 @@
 
 import io
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,14 +14,16 @@ from fastbandit.saving.joiners import pack_joiner, unpack_joiner
 from fastbandit.saving.policies import KINDS, pack_policy, unpack_policy
 from fastbandit.settings import random_key
 
+FEED_KINDS = "InterestSelector", "QuotaTuner"
 
-def save(saved: Policy | Joiner, path: str | os.PathLike[str], **extras: Any) -> None:
+
+def save(saved: Any, path: str | os.PathLike[str], **extras: Any) -> None:
     with replacing(Path(path)) as draft, draft.open("wb") as file:
         dump(saved, file, **extras)
 
 
 def load(path: str | os.PathLike[str], *, seed: int | None = None) -> Any:
-    """The policy or Joiner that `save` wrote.
+    """The policy, Joiner or part of a feed that `save` wrote.
 
     A seeded policy goes on where it stopped, and an unseeded one draws fresh entropy; `seed`
     restarts either from that seed.
@@ -29,7 +32,7 @@ def load(path: str | os.PathLike[str], *, seed: int | None = None) -> Any:
         return restore(file, str(path), seed)[0]
 
 
-def to_bytes(saved: Policy | Joiner) -> bytes:
+def to_bytes(saved: Any) -> bytes:
     file = io.BytesIO()
     dump(saved, file)
     return file.getvalue()
@@ -39,10 +42,13 @@ def from_bytes(data: bytes) -> Any:
     return restore(io.BytesIO(data), "the snapshot")[0]
 
 
-def dump(saved: Policy | Joiner, file: IO[bytes], **extras: Any) -> None:
+def dump(saved: Any, file: IO[bytes], **extras: Any) -> None:
     """`extras` are further fields of the header."""
     if isinstance(saved, Joiner):
         header, arrays = pack_joiner(saved)
+    elif not isinstance(saved, Policy):
+        fields, arrays = saved._pack()
+        header = {"policy": {"class": saved._kind, **fields}}
     else:
         fields, arrays = pack_policy(saved)
         header = {"policy": fields}
@@ -59,6 +65,9 @@ def restore(file: IO[bytes], name: str, seed: int | None = None) -> tuple[Any, d
             if "joiner" in header:
                 return unpack_joiner(policy, header["joiner"], arrays["contexts"]), header
             return policy, header
+        if kind in FEED_KINDS:  # only such a file makes the core load the feed
+            built = getattr(import_module("fastbandit.feed"), kind)
+            return built._unpack(header["policy"], arrays, seed), header
     except container.MALFORMED as error:
         raise container.malformed(name, error) from None
     raise ValueError(f"{name} holds a {kind!r:.60}, from a newer fastbandit: upgrade to load it")

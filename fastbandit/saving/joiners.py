@@ -51,6 +51,7 @@ def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
         slate = decision.id, decision.time, decision.arms, decision.probabilities
         rows.append((*slate, x, pool, decision.route, live, rewards))
     fields |= {"pools": list(pools), "open": rows, "tickets": tickets}
+    fields["rules"] = {decision.id: decision._rules for decision, *_ in opened if decision.reasons}
     contexts = np.concatenate([np.empty(0), *vectors])[None]
     return {"policy": policy, "joiner": fields}, arrays | {"contexts": contexts}
 
@@ -69,7 +70,8 @@ def unpack_joiner(policy: Policy, fields: dict[str, Any], contexts: Floats) -> J
         context = x
         if isinstance(x, int):
             context, used = contexts[0, used : used + x], used + x
-        decision = Decision(key, time, arms, chances, context, pools[pool], route)
+        rules = fields.get("rules", {}).get(key)
+        decision = Decision(key, time, arms, chances, context, pools[pool], route, rules)
         tickets = fields["tickets"][at] if fields.get("tickets") else [[]] * len(arms)
         stubs = [
             None if ticket is None else policy._stub(arm, is_live, ticket)

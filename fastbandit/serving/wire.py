@@ -20,6 +20,10 @@ class Keys:
         self.events, self.snapshot, self.offer, self.owner, self.lease = (
             f"{{{name}}}:{part}" for part in ("events", "snapshot", "offer", "owner", "lease")
         )
+        self.quotas, self.quota_state, self.quota_offer, self.quota_counts, self.interests = (
+            f"{{{name}}}:{part}"
+            for part in ("quotas", "quota-state", "quota-offer", "quota-counts:", "interests:")
+        )
 
 
 @dataclass(frozen=True)

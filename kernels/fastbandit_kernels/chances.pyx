@@ -11,6 +11,7 @@ from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
 from fastbandit_kernels.records cimport Query, set_candidates
+from fastbandit_kernels.ridge cimport Ridge
 from fastbandit_kernels.roster cimport Pool
 
 import numpy as np
@@ -79,14 +80,20 @@ def score_rows(Entry policy not None, contexts):
     cdef Pool pool = policy.roster.pool(None)
     cdef Workspace work = policy.borrow(None, False)
     cdef Query* query = work.offer(pool.slots, pool.count)
-    cdef Py_ssize_t rows = len(contexts), count = pool.count, row
+    cdef Py_ssize_t rows = len(contexts), count = pool.count, row, place
+    cdef bint is_greedy = type(policy.estimator) is Ridge and not policy.agent.alpha
+    cdef Ridge greedy = policy.estimator if is_greedy else None  # which needs no variances
     cdef const double* context = doubles(contexts, rows * policy.estimator.inputs)
     table = np.empty((2, rows, count))
     cdef double* out = doubles(table, 2 * rows * count)
     for row in range(rows):
         query.context = context + row * policy.estimator.inputs
         policy.estimator.read(query)
-        policy.estimator.assess(query, policy.agent.alpha)
+        if greedy is None:
+            policy.estimator.assess(query, policy.agent.alpha)
+        for place in range(0 if greedy is None else count):
+            query.mean[place] = greedy.loops.mean(&greedy.table, query, pool.slots[place])
+            query.spread[place] = 0
         memcpy(out + row * count, query.mean, 8 * count)
         memcpy(out + (rows + row) * count, query.spread, 8 * count)
     policy.spare = work

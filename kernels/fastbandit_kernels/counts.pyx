@@ -2,12 +2,12 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, exp, log, sqrt
+from libc.math cimport INFINITY, log, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.draws cimport Stream, substream
+from fastbandit_kernels.draws cimport Stream
 from fastbandit_kernels.estimator cimport Estimator
-from fastbandit_kernels.gammas cimport gamma, gamma_bound, low_unit
+from fastbandit_kernels.gammas cimport beta_odds, odds_bounds
 from fastbandit_kernels.records cimport Query, head_of
 from fastbandit_kernels.strips cimport STRIPS, find_edges
 
@@ -107,24 +107,10 @@ cdef class Betas(Estimator):
             query.spread[place] = sqrt(beta[0] * beta[1] / (total + 1)) / total
 
     cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
-        """The draw's odds, which don't round into ties near 1."""
         cdef const double* beta = head_of(&self.table, query.slots[place])
-        cdef Stream other = substream(stream, 1)
-        cdef double shift = 0, successes, failures
-        if beta[0] >= 1 and beta[1] >= 1:
-            successes = gamma_bound(edges, stream, beta[0], True)
-            if successes < floor * gamma_bound(edges, other, beta[1], False):
-                return 0
-        successes = scaled_gamma(stream, beta[0], &shift)
-        shift = -shift
-        failures = scaled_gamma(other, beta[1], &shift)
-        if not shift:
-            return successes / failures
-        # Shapes below 1 give odds beyond a double's range; there, go on rising with their log.
-        cdef double log_odds = log(successes / failures) - shift
-        if log_odds > 230:
-            return 1e100 * log_odds
-        return log_odds if log_odds < -230 else exp(log_odds)
+        cdef double low, high
+        odds_bounds(edges, stream, beta[0], beta[1], &low, &high)
+        return high if high < floor else beta_odds(edges, stream, beta[0], beta[1])
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:
         from fastbandit_kernels.race import beta_chances
@@ -178,10 +164,3 @@ cdef class Betas(Estimator):
 
     def adopt(self, records, bint keep):
         return Estimator.adopt(self, records, False)  # so through `put`
-
-
-cdef inline double scaled_gamma(Stream stream, double shape, double* log_factor) noexcept nogil:
-    """A Gamma draw, less a factor that could underflow; its logarithm is added to log_factor."""
-    if shape < 1:
-        log_factor[0] += log(low_unit(substream(stream, 2))) / shape
-    return gamma(edges, stream, shape + (shape < 1))

@@ -9,6 +9,8 @@ cdef class Decision:
     cdef readonly tuple probabilities
     cdef readonly tuple candidates
     cdef readonly object route
+    cdef readonly tuple reasons
+    cdef tuple barred  # None; or by slot, the arms that rules took out there, or None if pinned
     cdef object context  # None, a read-only array, or a dict that is never handed out
     cdef tuple seats  # each arm's Seat when it was chosen, or None; they don't leave the process
 

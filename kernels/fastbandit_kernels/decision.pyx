@@ -29,10 +29,11 @@ FIELDS = ("id", "time", "arms", "probabilities", "x", "candidates", "route")
 cdef class Decision:
     """A slate of arms. Each slot's probability is given the slots before it.
 
-    A slot was drawn from `candidates` less the arms of earlier slots.
+    A slot was drawn from `candidates` less the arms of earlier slots, and those that a feed's
+    rules barred.
     """
 
-    def __init__(self, id, time, arms, probabilities, x, candidates, route=None):
+    def __init__(self, id, time, arms, probabilities, x, candidates, route=None, rules=None):
         if self.id is not None:
             raise AttributeError("a Decision is frozen")
         if not isinstance(id, str) or not id:
@@ -51,7 +52,32 @@ cdef class Decision:
             )
         self.context = frozen_context(x)
         self.route = None if route is None else as_arm(route)
+        if rules is not None:
+            self.reasons = tuple([str.__str__(reason) for reason in rules["reasons"]])
+            self.barred = tuple([
+                None if arms is None else as_arms(arms, "barred arms") for arms in rules["barred"]
+            ])
+            if not len(self.reasons) == len(self.barred) == len(self.arms) or not all(
+                [arm in self.eligible(slot) for slot, arm in enumerate(self.arms)]
+            ):
+                raise ValueError(f"expected rules that allow each slot's arm, got {rules!r:.200}")
         self.id = str.__str__(id)
+
+    def eligible(self, Py_ssize_t slot):
+        """The arms that this slot, from 0, chose among."""
+        if not 0 <= slot < len(self.arms):
+            raise IndexError(f"expected a slot from 0 to {len(self.arms) - 1}, got {slot}")
+        cdef set taken = set(self.arms[:slot])
+        if self.barred is not None:
+            if self.barred[slot] is None:
+                return (self.arms[slot],)
+            for at, arms in enumerate(self.barred):
+                taken.update([self.arms[at]] if arms is None else arms if at <= slot else ())
+        return tuple([arm for arm in self.candidates if arm not in taken])
+
+    @property
+    def _rules(self):
+        return None if self.barred is None else {"reasons": self.reasons, "barred": self.barred}
 
     @property
     def x(self):
@@ -70,13 +96,14 @@ cdef class Decision:
 
     def _values(self):
         x = self.context.tolist() if cnp.PyArray_Check(self.context) else self.x
-        return self.id, self.time, self.arms, self.probabilities, x, self.candidates, self.route
+        plain = self.id, self.time, self.arms, self.probabilities, x, self.candidates, self.route
+        return plain if self.barred is None else (*plain, self._rules)
 
     def to_json(self):
         """One line of JSON, from which `from_json` gives an equal decision."""
         import json
 
-        return json.dumps(dict(zip(FIELDS, self._values())), separators=(",", ":"))
+        return json.dumps(dict(zip((*FIELDS, "rules"), self._values())), separators=(",", ":"))
 
     @staticmethod
     def from_json(text):
@@ -84,7 +111,7 @@ cdef class Decision:
 
         try:
             fields = json.loads(text)
-            return Decision(*[fields[name] for name in FIELDS])
+            return Decision(*[fields[name] for name in FIELDS], fields.get("rules"))
         except KeyError as missing:
             raise ValueError(f"expected a decision's JSON, but {missing} is missing") from None
         except (TypeError, ValueError, RecursionError) as error:

@@ -4,7 +4,7 @@ With d = shape - 1/3 and t = z / sqrt(9d) for a normal z, the draw d·(1 + t)³ 
 probability exp(3d·(ln(1 + t) - t + t²/2 - t³/3)). For |t| < 1/2 that is above 1 - 1.5·d·t⁴.
 """
 
-from libc.math cimport NAN, fabs, log, log1p, sqrt
+from libc.math cimport exp, fabs, log, log1p, sqrt
 
 from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.strips cimport exact_normal, strip_of
@@ -15,8 +15,9 @@ cdef inline double low_unit(Stream stream) noexcept nogil:
     return (<long long>(stream << 12 >> 12) + 0.5) * (1.0 / 4503599627370496.0)
 
 
-cdef inline bint is_surely_kept(double d, double t, Stream stream) noexcept nogil:
-    return (fabs(t) < 0.5) & (low_unit(stream) < 1 - 1.5 * d * (t * t) * (t * t))
+cdef inline double risk(double d, double t, double unit) noexcept nogil:
+    """Not above 0 if a try with this |t|, or a smaller one, is surely kept."""
+    return max(t - 0.5, unit - 1 + 1.5 * d * (t * t) * (t * t))
 
 
 cdef inline double gamma(const double* edges, Stream stream, double shape) noexcept nogil:
@@ -24,18 +25,56 @@ cdef inline double gamma(const double* edges, Stream stream, double shape) noexc
     cdef double d = shape - 1.0 / 3, scale = 1 / sqrt(9 * d), t
     while True:
         t = scale * exact_normal(edges, stream)
-        if is_surely_kept(d, t, stream) or (
+        if risk(d, fabs(t), low_unit(stream)) <= 0 or (
             t > -1 and log(low_unit(stream)) < 3 * d * (log1p(t) - t * (1 - t * (0.5 - t / 3)))
         ):
             return d * (1 + t) * (1 + t) * (1 + t)
         stream = substream(stream, 0)
 
 
-cdef inline double gamma_bound(
-    const double* edges, Stream stream, double shape, bint upper
+cdef inline double scaled_gamma(
+    const double* edges, Stream stream, double shape, double* log_factor
 ) noexcept nogil:
-    """A bound on that draw from its strip alone, or NaN if its first try might not be kept."""
-    cdef double d = shape - 1.0 / 3, scale = 1 / sqrt(9 * d)
-    cdef const double* edge = edges + strip_of(stream)
-    cdef double t = scale * edge[<int>upper], farthest = scale * max(-edge[0], edge[1])
-    return d * (1 + t) * (1 + t) * (1 + t) if is_surely_kept(d, farthest, stream) else NAN
+    """For any shape, less a factor that could underflow; its logarithm is added to log_factor."""
+    if shape < 1:
+        log_factor[0] += log(low_unit(substream(stream, 2))) / shape
+    return gamma(edges, stream, shape + (shape < 1))
+
+
+cdef inline double beta_odds(
+    const double* edges, Stream stream, double a, double b
+) noexcept nogil:
+    """A Beta draw's odds, which don't round into ties near 1."""
+    cdef Stream other = substream(stream, 1)
+    cdef double shift = 0, successes = scaled_gamma(edges, stream, a, &shift)
+    shift = -shift
+    cdef double failures = scaled_gamma(edges, other, b, &shift)
+    if not shift:
+        return successes / failures
+    # Shapes below 1 give odds beyond a double's range; there, go on rising with their log.
+    cdef double log_odds = log(successes / failures) - shift
+    if log_odds > 230:
+        return 1e100 * log_odds
+    return log_odds if log_odds < -230 else exp(log_odds)
+
+
+cdef inline void odds_bounds(
+    const double* edges, Stream stream, double a, double b, double* low, double* high
+) noexcept nogil:
+    """Bounds on `beta_odds` from its draws' strips alone. Where a first try might not be kept,
+    they are far apart or NaN. It has no branches, and does both draws in one vector."""
+    cdef Stream other = substream(stream, 1)
+    cdef double[2] shape = [a, b], unit = [low_unit(stream), low_unit(other)], least, most
+    cdef double[2] below = [edges[strip_of(stream)], edges[strip_of(other)]]
+    cdef double[2] above = [edges[strip_of(stream) + 1], edges[strip_of(other) + 1]]
+    cdef double d, scale, down, up, doubt
+    cdef int i
+    for i in range(2):
+        d = shape[i] - 1.0 / 3
+        scale = 1 / sqrt(9 * d)
+        down, up = scale * below[i], scale * above[i]
+        doubt = max(risk(d, max(-down, up), unit[i]), 1 - shape[i])
+        doubt = 1e300 * max(doubt, 0.0)
+        least[i] = max(d * (1 + down) * (1 + down) * (1 + down) - doubt, 0.0)
+        most[i] = d * (1 + up) * (1 + up) * (1 + up) + doubt
+    low[0], high[0] = least[0] / most[1], most[0] / least[1]

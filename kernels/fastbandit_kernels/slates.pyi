@@ -23,6 +23,17 @@ class SlateEntry(Entry):
         k: int = 1,
         now: float | None = None,
     ) -> Decision: ...
+    def _decide_page(
+        self,
+        x: Any,
+        items: tuple[Any, ...],
+        k: int,
+        now: float | None,
+        pins: dict[int, Any],
+        reasons: dict[Any, str],
+        groups: Any,
+        room: Any,
+    ) -> Decision: ...
     def learn(
         self, decision: Decision, rewards: SupportsFloat | Iterable[SupportsFloat]
     ) -> None: ...

@@ -41,6 +41,21 @@ cdef class Stub:
         return [self.numbers[i] for i in range(self.size)]
 
 
+cdef tuple bar_full(
+    Pool pool, int* slots, int* places, int* left, const int* groups, const int* room
+):
+    """Takes out the arms whose group has no room, and returns them."""
+    cdef list barred = []
+    cdef int at, kept = 0
+    for at in range(left[0]):
+        if groups[places[at]] >= 0 and room[groups[places[at]]] <= 0:
+            barred.append(pool.arms[places[at]])
+        else:
+            slots[kept], places[kept], kept = slots[at], places[at], kept + 1
+    left[0] = kept
+    return tuple(barred)
+
+
 cdef class SlateEntry(Entry):
     def decide(self, x=None, candidates=None, *, k=1, now=None):
         """Chooses a slate of k distinct arms. Each slot explores on its own."""
@@ -58,11 +73,50 @@ cdef class SlateEntry(Entry):
             pool = self.roster.pool(arms)
             if not 1 <= k <= pool.count:
                 raise ValueError(f"k must be from 1 to the {pool.count} candidates, got {k}")
-            self.fill(decision, pool, k, work, lengthy)
+            self.fill(decision, pool, k, work, lengthy, NULL, NULL)
         finally:
             self.gate.leave(False)
         self.spare = work
         decision.id = new_id(decision.time)
+        return decision
+
+    def _decide_page(
+        self, x, tuple items, Py_ssize_t k, now, dict pins, dict reasons, groups, room
+    ):
+        """`pins` maps slots to arms beside the items. Item i is of group groups[i], or of none
+        for -1, and a group has `room` for so many. Rules may leave the page short."""
+        cdef Decision decision = Decision.__new__(Decision)
+        decision.time = as_time(now)
+        cdef Workspace work = self.borrow(x, True)
+        decision.context = self.copy_context(x, work)
+        decision.arms = decision.probabilities = decision.seats = decision.barred = ()
+        cdef bint lengthy = self.is_lengthy(items, 1)
+        cdef list pinned_seats
+        self.gate.enter(False, lengthy)
+        try:
+            if items and k > len(pins):
+                self.fill(
+                    decision, self.roster.pool(items), min(k - len(pins), len(items)), work,
+                    lengthy, NULL if groups is None else ints(groups, len(items)),
+                    NULL if groups is None else ints(room, len(room)),
+                )
+            pinned_seats = [self.roster.seats.get(arm) for arm in pins.values()]
+        finally:
+            self.gate.leave(False)
+        self.spare = work
+        cdef list slots = [
+            (arm, chance, seat, barred, reasons[arm])
+            for arm, chance, seat, barred in zip(
+                decision.arms, decision.probabilities, decision.seats,
+                decision.barred or [()] * len(decision.arms),
+            )
+        ]
+        for (slot, arm), seat in zip(pins.items(), pinned_seats):
+            slots.insert(slot, (arm, 1.0, seat, None, "pinned"))
+        decision.arms, decision.probabilities, decision.seats, decision.barred, decision.reasons = (
+            zip(*slots)
+        )
+        decision.candidates, decision.id = items + tuple(pins.values()), new_id(decision.time)
         return decision
 
     cdef object copy_context(self, object x, Workspace work):
@@ -80,21 +134,28 @@ cdef class SlateEntry(Entry):
             for name, start, levels in self.encoder.fields
         }
 
-    cdef fill(self, Decision decision, Pool pool, int k, Workspace work, bint lengthy):
+    cdef fill(
+        self, Decision decision, Pool pool, int k, Workspace work, bint lengthy, const int* groups,
+        int* room,
+    ):
         cdef Query* query = work.offer(pool.slots, pool.count)
         cdef uint64_t key = substream(self.random_key(), self.decisions)
         self.decisions += 1
         cdef int* slots = work.spare_ints  # those still eligible, and their places in the pool
         cdef int* places = slots + pool.count
-        cdef int i, at, left
+        cdef int i, at, left = pool.count
+        cdef bint is_full = groups != NULL  # some group may have no room
         memcpy(slots, pool.slots, pool.count * sizeof(int))
         for i in range(pool.count):
             places[i] = i
-        cdef list arms = [], chances = [], seats = []
+        cdef list arms = [], chances = [], seats = [], barred = []
         query.lengthy = lengthy
         self.estimator.read(query)
         for i in range(k):
-            left = pool.count - i
+            if groups:
+                barred.append(bar_full(pool, slots, places, &left, groups, room) if is_full else ())
+            if not left:
+                break
             set_candidates(query, slots, left)
             self.agent.chances(query)
             at = draw_from(query.chances, left, substream(key, i))
@@ -103,11 +164,18 @@ cdef class SlateEntry(Entry):
             chances.append(min(query.chances[at], 1.0))
             seats.append(self.roster.seats.get(arm))
             self.agent.observe(query, at, 0)
-            memmove(slots + at, slots + at + 1, (left - at - 1) * sizeof(int))
-            memmove(places + at, places + at + 1, (left - at - 1) * sizeof(int))
+            is_full = False
+            if groups != NULL and groups[places[at]] >= 0:
+                room[groups[places[at]]] -= 1
+                is_full = not room[groups[places[at]]]
+            left -= 1
+            memmove(slots + at, slots + at + 1, (left - at) * sizeof(int))
+            memmove(places + at, places + at + 1, (left - at) * sizeof(int))
+        if groups:
+            decision.barred = tuple(barred)
         decision.arms, decision.probabilities = tuple(arms), tuple(chances)
         decision.candidates, decision.seats = pool.arms, tuple(seats)
-        at = self.agent.conclude(query, substream(key, k))
+        at = self.agent.conclude(query, substream(key, k)) if arms else -1
         decision.route = None if at < 0 else at
 
     def learn(self, Decision decision not None, rewards):
@@ -181,10 +249,9 @@ cdef class SlateEntry(Entry):
 
     cdef object offer_rivals(self, Workspace work, Decision decision, Py_ssize_t slot):
         """Offers what that slot chose among, as far as it is still known. Keep what it returns."""
-        earlier, roster = decision.arms[:slot], self.roster
         slots = np.array([
-            roster.slot(arm) for arm in decision.candidates
-            if arm not in earlier and (not roster.closed or arm in roster.seats)
+            self.roster.slot(arm) for arm in decision.eligible(slot)
+            if not self.roster.closed or arm in self.roster.seats
         ], np.int32)
         work.offer(ints(slots, len(slots)), len(slots))
         return slots

@@ -58,11 +58,16 @@ def as_rewards(rewards: Any, must_be_binary: bool) -> Floats:
     return numbers
 
 
-def code_decisions(decisions: Any) -> tuple[list[Any], Codes]:
+def code_decisions(decisions: Any, arms: list[Any]) -> tuple[list[Any], Codes]:
     """The distinct decisions, and each row's among them."""
     if isinstance(decisions, list):
         return code_values(decisions)
     array = np.asarray(decisions).reshape(len(decisions))
+    if array.dtype.kind in "fMm" and array.dtype != float:  # these equal arms of another hash
+        found, which = np.unique(array, return_inverse=True)
+        return [next((arm for arm in arms if arm == one), one) for one in found], which.astype(
+            np.int32
+        )
     return code_arms(array, "decisions") if array.dtype.kind == "i" else code_values(array.tolist())
 
 

@@ -152,7 +152,8 @@ class MAB:
         if self._learns_one and type(decisions) in _PLAIN and type(rewards) in _PLAIN:
             try:
                 [arm], [reward] = decisions, rewards
-                [x] = contexts if type(contexts) in _PLAIN else [None] * (contexts is None)
+                is_row = self.is_contextual and type(contexts) in _PLAIN
+                [x] = contexts if is_row else [None] * (contexts is None)
                 if type(reward) in _NUMBERS and self._model.learn_one(arm, reward, x):
                     self._trained.add(arm)
                     return
@@ -218,8 +219,10 @@ class MAB:
         binarizer = getattr(self._learning, "binarizer", None)
         numbers = inputs.as_rewards(rewards, is_thompson and not binarizer)
         if binarizer:
-            numbers = inputs.as_rewards(list(map(binarizer, decisions, rewards)), True)
-        distinct, which = inputs.code_decisions(decisions)
+            numbers = inputs.as_rewards(list(map(binarizer, decisions, rewards)), False)
+            if ((numbers < 0) | (numbers > 1)).any():
+                raise ValueError("a binarizer must return numbers from 0 to 1")
+        distinct, which = inputs.code_decisions(decisions, self.arms)
         return distinct, which, numbers, None if table is None else inputs.as_contexts(table, width)
 
     def _teach(

@@ -1,5 +1,6 @@
 """Policies that answer each context from the events near it. Each row gets a seed of its own."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -54,7 +55,10 @@ class Neighbours:
         self, policy: Any, learner: Any, width: int, rng: np.random.Generator, added: set[Any]
     ) -> None:
         self.learner, self.rng, self.history = learner, rng, History(width)
-        self.chances = getattr(policy, "no_nhood_prob_of_arm", None)
+        self.chances, self.k = (
+            getattr(policy, "no_nhood_prob_of_arm", None),
+            getattr(policy, "k", 0),
+        )
         self.added = added  # since the MAB was built; with no neighbours they get 0, not NaN
         is_hashed = isinstance(policy, NeighborhoodPolicy.LSHNearest)
         self.search = Hashes(policy, width, rng) if is_hashed else Distances(policy)
@@ -73,7 +77,9 @@ class Neighbours:
             self.search.add(contexts)
 
     def answers(self, contexts: Floats, is_choice: bool) -> list[Any]:
-        learner, answers = self.learner, []
+        learner, answers, known = self.learner, [], len(self.history.rewards.rows)
+        if self.k > known:
+            raise ValueError(f"k is {self.k}, but only {known} contexts have been fitted")
         lessons, seeds = self.history.lessons(learner.places), row_seeds(self.rng, len(contexts))
         for x, seed, rows in zip(
             contexts, seeds, self.search.neighbours(lessons[2], contexts), strict=True
@@ -121,14 +127,18 @@ class Clusters:
 
         kind, starts = (MiniBatchKMeans, 3) if self.policy.is_minibatch else (KMeans, 10)
         means = kind(self.policy.n_clusters, n_init=starts, random_state=self.seed)
-        means.fit(np.concatenate([self.history.contexts.rows, contexts]))
-        self.centres = means.cluster_centers_
+        places = self.learners[0].places
+        self.history.forget_places()
+        old: Any = self.history.lessons(places)
+        new: Any = places_of(distinct, places)[which], rewards, contexts
+        lessons = [np.concatenate(pair) for pair in zip(old, new, strict=True)]
+        means.fit(lessons[2])
+        learners = copy.deepcopy(self.learners)  # so that a singular matrix changes nothing
+        for cluster, learner in enumerate(learners):
+            learner.relearn(*lessons, np.flatnonzero(means.labels_ == cluster))
+        self.learners, self.centres = learners, means.cluster_centers_
         self.sizes = (self.centres**2).sum(1)
         self.history.add(distinct, which, rewards, contexts)
-        self.history.forget_places()
-        lessons = self.history.lessons(self.learners[0].places)
-        for cluster, learner in enumerate(self.learners):
-            learner.relearn(*lessons, np.flatnonzero(means.labels_ == cluster))
 
     def answers(self, contexts: Floats, is_choice: bool) -> list[Any]:
         nearest = (self.sizes - 2 * contexts @ self.centres.T).argmin(1).tolist()

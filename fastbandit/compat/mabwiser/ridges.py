@@ -22,7 +22,9 @@ class Ridges:
         self.width = width
 
     def row(self, x: Any) -> Floats:
-        return as_numbers(x, "a context").reshape(1, self.width)
+        if (row := np.asarray(x)).shape != (self.width,):
+            raise ValueError(f"a context must have {self.width} numbers, got shape {row.shape}")
+        return as_numbers(row, "a context")[None]
 
 
 class TextbookLinTS(LinUCB):
@@ -101,19 +103,26 @@ class MomentRidges(Ridges):
             ],
         )
         self.blank["spread"], self.blank["inverse"] = 1, np.eye(width) / l2 if l2 else 0
-        self.models = self.blank.repeat(count)
+        self.models = self.blank.repeat(count + 1)
+        self.rows, self.free = list(range(count)), [count]  # of the models: by place, and unused
 
     def append(self) -> None:
-        self.models = np.concatenate([self.models, self.blank])
+        if not self.free:
+            self.free = list(range(count := len(self.models), count + count // 4 + 1))
+            self.models = np.concatenate([self.models, self.blank.repeat(len(self.free))])
+        self.rows.append(self.free.pop())
+        if self.models["count"][self.rows[-1]]:
+            self.models[self.rows[-1]] = self.blank[0]
 
     def delete(self, place: int) -> None:
-        self.models = np.delete(self.models, place)
+        self.free.append(self.rows.pop(place))
 
     def clear(self) -> None:
         self.models[:] = self.blank
 
     def copy(self, sources: dict[int, int]) -> None:
-        self.models[list(sources)] = self.models[list(sources.values())]
+        for place, source in sources.items():
+            self.models[self.rows[place]] = self.models[self.rows[source]]
 
     def learn_one(self, place: int, reward: float, x: Any) -> None:
         self.learn(np.array([place], np.int32), as_numbers([reward], "reward"), self.row(x))
@@ -121,11 +130,12 @@ class MomentRidges(Ridges):
     def learn(self, places: Codes, rewards: Floats, contexts: Floats) -> None:
         order, counts = np.argsort(places, kind="stable"), np.bincount(places)
         table, used = np.column_stack([contexts, rewards]).take(order, 0), np.flatnonzero(counts)
-        changed = self.models[used]  # a copy, so that a singular matrix changes nothing
+        stored = [self.rows[place] for place in used]
+        changed = self.models[stored]  # a copy, so that a singular matrix changes nothing
         for model, rows in zip(changed, np.split(table, counts[used].cumsum()), strict=False):
             self._add(model, rows)
             self._solve(model)
-        self.models[used] = changed
+        self.models[stored] = changed
 
     def _add(self, model: Any, rows: Floats) -> None:
         means = rows[0] + (rows - rows[0]).mean(0)  # exact for a constant column
@@ -156,7 +166,7 @@ class MomentRidges(Ridges):
             if self.alpha:
                 variances = np.einsum("kni,kni->nk", z @ models["inverse"], z)
                 table[1, rows] = self.alpha * np.sqrt(np.maximum(variances, 0))
-        return table
+        return table[..., self.rows]
 
     def best(self, contexts: Floats) -> NDArray[Any]:
         places: NDArray[Any] = self.scores(contexts).sum(0).argmax(1)

@@ -42,8 +42,6 @@ class Distances:
         from scipy.spatial.distance import cdist
 
         metric, k = self.policy.metric, getattr(self.policy, "k", 0)
-        if k > len(known):
-            raise ValueError(f"k is {k}, but only {len(known)} contexts have been fitted")
         screens = metric in ("euclidean", "sqeuclidean") and known.size > FEW_CELLS
         # These two take their scales from all the rows that they are given.
         step = (
@@ -93,7 +91,10 @@ class Distances:
         for line, size, error in zip(rough, sizes.tolist(), errors.tolist(), strict=True):
             if isinstance(self.policy, NeighborhoodPolicy.Radius):
                 power = 2 if self.policy.metric == "euclidean" else 1
-                limit = min(self.policy.radius**power / self.unit**2, 1e37) * (1 + 1e-6) - size
+                limit = (
+                    min(min(self.policy.radius, 1e100) ** power / self.unit**2, 1e37) * (1 + 1e-6)
+                    - size
+                )
             else:
                 limit = float(np.partition(line, self.policy.k - 1)[self.policy.k - 1])
             yield (line <= limit + 2 * error).nonzero()[0]

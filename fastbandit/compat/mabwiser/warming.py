@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastbandit_kernels.checks import as_numbers
-
 FAR = 999_999.0
 
 
@@ -18,7 +16,7 @@ def warm_sources(
     if not cold or not trained:
         return {}
     vectors, row = (
-        as_numbers(list(features.values()), "arm features"),
+        np.array(list(features.values()), float),
         {a: i for i, a in enumerate(features)},
     )
     distances = np.nan_to_num(cdist(vectors, vectors, "cosine"), copy=False, nan=FAR)

@@ -1,0 +1,239 @@
+"""Each user's tags and their counts, as one bytes object: a time, then an Interest a tag."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.math cimport INFINITY, exp2, floor, round
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from fastbandit_kernels.draws cimport Stream, next_unit, substream
+from fastbandit_kernels.gammas cimport beta_odds, odds_bounds
+from fastbandit_kernels.gate cimport process_token
+from fastbandit_kernels.strips cimport STRIPS, find_edges
+
+cdef enum:
+    LONGEST_STREAK = 255
+
+cdef double edges[STRIPS + 1]
+find_edges(edges)
+
+MAX_TAGS = 1 << 24  # distinct ones, over all users
+
+
+cdef struct Interest:
+    uint32_t word  # the tag's code, then a byte for the views since its last click
+    float clicks
+    float misses
+
+
+cdef struct Draw:
+    double odds
+    int place
+
+
+cdef struct Runner:
+    int place
+    Stream stream
+    double a, b  # its Beta's shapes
+    double low, high  # bounds on its odds, which may be NaN
+
+
+cdef inline Py_ssize_t enter(Draw* best, Py_ssize_t found, Py_ssize_t wanted, Draw draw) noexcept:
+    """Puts a draw among the best, which are in order, and returns how many they now are."""
+    cdef Py_ssize_t at = found
+    while at and best[at - 1].odds < draw.odds:
+        best[at], at = best[at - 1], at - 1
+    best[at] = draw
+    return min(found + 1, wanted)
+
+
+cdef Py_ssize_t screen(Runner* runners, Py_ssize_t count, Draw* best, Py_ssize_t wanted) noexcept:
+    """Keeps, at the front, the runners that might be among the best, and returns their number."""
+    cdef Py_ssize_t heats = 2 * wanted, found = 0, kept = 0, heat, i
+    cdef Runner* runner
+    cdef double top
+    if count < 3 * wanted or not wanted:
+        return count
+    for i in range(count):
+        runner = runners + i
+        odds_bounds(edges, runner.stream, runner.a, runner.b, &runner.low, &runner.high)
+    for heat in range(heats):  # enough of the heats' winners are sure to reach the bar
+        top = -INFINITY
+        for i in range(count * heat // heats, count * (heat + 1) // heats):
+            top = runners[i].low if runners[i].low > top else top
+        found = enter(best, found, wanted, Draw(top, 0))
+    for i in range(count):
+        runners[kept] = runners[i]
+        kept += not runners[i].high < best[wanted - 1].odds
+    return kept
+
+
+cdef inline double* time_of(bytes profile) noexcept:
+    return <double*>PyBytes_AS_STRING(profile)
+
+
+cdef inline Interest* interests_of(bytes profile) noexcept:
+    return <Interest*>(PyBytes_AS_STRING(profile) + 8)
+
+
+cdef inline Py_ssize_t count_of(bytes profile) noexcept:
+    return (len(profile) - 8) // <Py_ssize_t>sizeof(Interest)
+
+
+cdef inline int streak_of(Interest interest, double kept) noexcept:
+    """It lapses as its misses fade, or a retired tag would hardly ever be shown again."""
+    return <int>min(<double>(interest.word & 255), max(round(kept * interest.misses), 0.0))
+
+
+cdef bytes new_profile(Py_ssize_t count, double time):
+    cdef bytes profile = PyBytes_FromStringAndSize(NULL, 8 + count * sizeof(Interest))
+    time_of(profile)[0] = time
+    return profile
+
+
+@cython.final
+cdef class Rules:
+    """How counts age, and how tags are drawn and retired."""
+
+    cdef double successes, failures, half_life, day_start
+    cdef bint daily
+    cdef Py_ssize_t most_tags
+    cdef double retiring[LONGEST_STREAK + 1]  # the chance, by streak
+    cdef public uint64_t key, draws
+    cdef public bint seeded
+
+    def __init__(self, prior, half_life, day_start, schedule, Py_ssize_t most_tags):
+        self.successes, self.failures = prior
+        self.half_life, self.most_tags = half_life or INFINITY, most_tags
+        self.daily, self.day_start = day_start is not None, day_start or 0
+        for streak in range(LONGEST_STREAK + 1):
+            reached = [views for views in schedule if views <= streak]
+            self.retiring[streak] = schedule[max(reached)] if reached else 0
+
+    cpdef double kept(self, double then, double now) noexcept:
+        """The share of a count that is left."""
+        if self.daily:
+            return floor((now - self.day_start) / 86400) <= floor((then - self.day_start) / 86400)
+        return exp2(min(then - now, 0.0) / self.half_life)
+
+    def added(self, bytes old, uint32_t code, double views, double clicks, double now):
+        """A profile with these counts too. Past the most tags, the least viewed one goes."""
+        old = old or new_profile(0, now)
+        cdef Py_ssize_t count = count_of(old), at = count, least = 0, i
+        cdef const Interest* before = interests_of(old)
+        for i in range(count):
+            at = i if before[i].word >> 8 == code else at
+        cdef bint is_new = at == count
+        cdef float fewest = INFINITY
+        if is_new and count >= self.most_tags:
+            for i in range(count):
+                if before[i].clicks + before[i].misses < fewest:
+                    least, fewest = i, before[i].clicks + before[i].misses
+            at = least
+        cdef double then = time_of(old)[0], kept = self.kept(then, now), worth = 1
+        if 0.99 < kept < 1:  # so small a step would be lost in rounding: weigh the new ones up
+            kept, worth, now = 1, 1 / kept, then
+        cdef bytes profile = new_profile(max(count, at + 1), max(then, now))
+        cdef Interest* interest = interests_of(profile)
+        memcpy(interest, before, count * sizeof(Interest))
+        for i in range(count * (kept < 1)):
+            interest[i].clicks *= kept
+            interest[i].misses *= kept
+        interest += at
+        if is_new:
+            interest[0] = Interest(code << 8, 0, 0)
+        cdef double streak = 0 if clicks else streak_of(interest[0], 1 / worth) + views
+        interest.word = code << 8 | <uint32_t>min(streak, <double>LONGEST_STREAK)
+        interest.clicks += worth * clicks
+        interest.misses += worth * (views - clicks)
+        return profile
+
+    def choose(self, bytes profile not None, list tags not None, n, bint retires, double now):
+        """The n tags with the highest draws, best first, and those that were retired instead."""
+        cdef Py_ssize_t count = count_of(profile), wanted = min(n, count), found = 0, live = 0, i
+        cdef const Interest* interest = interests_of(profile)
+        cdef double kept = self.kept(time_of(profile)[0], now), chance, odds
+        cdef Stream key = substream(self.key ^ (0 if self.seeded else process_token()), self.draws)
+        cdef Stream luck = key
+        cdef list retired = []
+        cdef Runner* runner
+        cdef Runner* runners = <Runner*>malloc(count * sizeof(Runner) + (wanted + 1) * sizeof(Draw))
+        if runners == NULL:
+            raise MemoryError
+        cdef Draw* best = <Draw*>(runners + count)
+        self.draws += 1
+        try:
+            for i in range(count):
+                chance = self.retiring[streak_of(interest[i], kept)] if retires else 0
+                if chance and next_unit(&luck) < chance:
+                    retired.append(tag_of(tags, interest[i]))
+                elif wanted:
+                    runners[live] = Runner(
+                        i, substream(~key, i), self.successes + kept * interest[i].clicks,
+                        self.failures + kept * interest[i].misses, 0, 0,
+                    )
+                    live += 1
+            for i in range(screen(runners, live, best, wanted)):
+                runner = runners + i
+                odds = beta_odds(edges, runner.stream, runner.a, runner.b)
+                found = enter(best, found, wanted, Draw(odds, runner.place))
+            return [tag_of(tags, interest[best[i].place]) for i in range(found)], retired
+        finally:
+            free(runners)
+
+    def rows(self, bytes profile not None, double now):
+        """Each tag's code, views, clicks and streak."""
+        cdef const Interest* interest = interests_of(profile)
+        cdef double kept = self.kept(time_of(profile)[0], now)
+        cdef Py_ssize_t i
+        return [
+            (
+                interest[i].word >> 8, kept * interest[i].clicks + kept * interest[i].misses,
+                kept * interest[i].clicks, streak_of(interest[i], kept),
+            )
+            for i in range(count_of(profile))
+        ]
+
+
+@cython.boundscheck(True)
+cdef inline object tag_of(list tags, Interest interest):
+    return tags[<Py_ssize_t>(interest.word >> 8)]
+
+
+def profile_of(list rows not None, double now):
+    """The reverse of `rows`."""
+    cdef bytes profile = new_profile(len(rows), now)
+    cdef Interest* interest = interests_of(profile)
+    for code, views, clicks, streak in tuple(rows):
+        interest[0] = Interest(code << 8 | min(streak, LONGEST_STREAK), clicks, views - clicks)
+        interest += 1
+    return profile
+
+
+def last_active(bytes profile not None):
+    return time_of(profile)[0]
+
+
+def drop_unused_tags(dict profiles not None, list tags not None):
+    """Returns the tags left, having renumbered the profiles, if that halves them at least."""
+    cdef bytearray is_used = bytearray(len(tags))
+    cdef unsigned char* used = is_used
+    cdef bytes profile
+    cdef Interest* interest
+    cdef Py_ssize_t i
+    for profile in profiles.values():
+        for i in range(count_of(profile)):
+            if interests_of(profile)[i].word >> 8 >= len(tags):
+                raise ValueError("a profile holds an unknown tag")
+            used[interests_of(profile)[i].word >> 8] = 1
+    cdef dict codes = {old: new for new, old in enumerate([i for i in range(len(tags)) if used[i]])}
+    if 2 * len(codes) > len(tags):
+        return tags
+    for user, profile in profiles.items():
+        profile = PyBytes_FromStringAndSize(PyBytes_AS_STRING(profile), len(profile))
+        profiles[user] = profile
+        interest = interests_of(profile)
+        for i in range(count_of(profile)):
+            interest[i].word = <uint32_t>codes[interest[i].word >> 8] << 8 | interest[i].word & 255
+    return [tags[old] for old in codes]
