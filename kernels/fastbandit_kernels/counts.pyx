@@ -5,9 +5,9 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, log, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.draws cimport Stream
+from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.estimator cimport Estimator
-from fastbandit_kernels.gammas cimport beta_odds, odds_bounds
+from fastbandit_kernels.gammas cimport beta_odds, first_try, gamma_bounds
 from fastbandit_kernels.records cimport Query, head_of
 from fastbandit_kernels.strips cimport STRIPS, find_edges
 
@@ -108,8 +108,10 @@ cdef class Betas(Estimator):
 
     cdef double sample(self, Query* query, int place, Stream stream, double floor) noexcept nogil:
         cdef const double* beta = head_of(&self.table, query.slots[place])
-        cdef double low, high
-        odds_bounds(edges, stream, beta[0], beta[1], &low, &high)
+        cdef float least, most, unused
+        gamma_bounds(first_try(edges, stream, beta[0]), &unused, &most)
+        gamma_bounds(first_try(edges, substream(stream, 1), beta[1]), &least, &unused)
+        cdef double high = <double>most / least
         return high if high < floor else beta_odds(edges, stream, beta[0], beta[1])
 
     cdef int sample_chances(self, Query* query, double* chances) except -1:

@@ -4,7 +4,8 @@ With d = shape - 1/3 and t = z / sqrt(9d) for a normal z, the draw d·(1 + t)³ 
 probability exp(3d·(ln(1 + t) - t + t²/2 - t³/3)). For |t| < 1/2 that is above 1 - 1.5·d·t⁴.
 """
 
-from libc.math cimport exp, fabs, log, log1p, sqrt
+from cython cimport floating
+from libc.math cimport exp, fabs, log, log1p, sqrt, sqrtf
 
 from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.strips cimport exact_normal, strip_of
@@ -15,9 +16,10 @@ cdef inline double low_unit(Stream stream) noexcept nogil:
     return (<long long>(stream << 12 >> 12) + 0.5) * (1.0 / 4503599627370496.0)
 
 
-cdef inline double risk(double d, double t, double unit) noexcept nogil:
+cdef inline floating risk(floating d, floating t, floating unit) noexcept nogil:
     """Not above 0 if a try with this |t|, or a smaller one, is surely kept."""
-    return max(t - 0.5, unit - 1 + 1.5 * d * (t * t) * (t * t))
+    cdef floating half = 0.5, one = 1  # a literal would make it all double
+    return max(t - half, unit - one + (one + half) * d * (t * t) * (t * t))
 
 
 cdef inline double gamma(const double* edges, Stream stream, double shape) noexcept nogil:
@@ -58,23 +60,22 @@ cdef inline double beta_odds(
     return log_odds if log_odds < -230 else exp(log_odds)
 
 
-cdef inline void odds_bounds(
-    const double* edges, Stream stream, double a, double b, double* low, double* high
-) noexcept nogil:
-    """Bounds on `beta_odds` from its draws' strips alone. Where a first try might not be kept,
-    they are far apart or NaN. It has no branches, and does both draws in one vector."""
-    cdef Stream other = substream(stream, 1)
-    cdef double[2] shape = [a, b], unit = [low_unit(stream), low_unit(other)], least, most
-    cdef double[2] below = [edges[strip_of(stream)], edges[strip_of(other)]]
-    cdef double[2] above = [edges[strip_of(stream) + 1], edges[strip_of(other) + 1]]
-    cdef double d, scale, down, up, doubt
-    cdef int i
-    for i in range(2):
-        d = shape[i] - 1.0 / 3
-        scale = 1 / sqrt(9 * d)
-        down, up = scale * below[i], scale * above[i]
-        doubt = max(risk(d, max(-down, up), unit[i]), 1 - shape[i])
-        doubt = 1e300 * max(doubt, 0.0)
-        least[i] = max(d * (1 + down) * (1 + down) * (1 + down) - doubt, 0.0)
-        most[i] = d * (1 + up) * (1 + up) * (1 + up) + doubt
-    low[0], high[0] = least[0] / most[1], most[0] / least[1]
+cdef struct Try:  # what a gamma draw's strip says of its first try
+    float shape, below, above, unit
+
+
+cdef inline Try first_try(const double* edges, Stream stream, double shape) noexcept nogil:
+    if not 1 <= shape < 1e18:
+        shape = 0  # which gets NaN for bounds
+    return Try(shape, edges[strip_of(stream)], edges[strip_of(stream) + 1], low_unit(stream))
+
+
+cdef inline void gamma_bounds(Try first, float* least, float* most) noexcept nogil:
+    """Bounds on `gamma`, far apart or NaN where the try might not be kept. It has no branches and
+    is in single precision, with slack for that, so that a loop of it fills vectors."""
+    cdef float zero = 0, one = 1, three = 3, slack = 1e-4
+    cdef float d = first.shape - one / three, scale = one / sqrtf(three * three * d)
+    cdef float down = scale * first.below, up = scale * first.above
+    cdef float doubt = <float>1e36 * max(risk(d, max(-down, up), first.unit) + slack, zero)
+    down, up = one + down - slack, one + up + slack
+    least[0], most[0] = max(d * down * down * down - doubt, zero), d * up * up * up + doubt

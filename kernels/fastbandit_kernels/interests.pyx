@@ -8,12 +8,13 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from fastbandit_kernels.draws cimport Stream, next_unit, substream
-from fastbandit_kernels.gammas cimport beta_odds, odds_bounds
+from fastbandit_kernels.gammas cimport Try, beta_odds, first_try, gamma_bounds
 from fastbandit_kernels.gate cimport process_token
 from fastbandit_kernels.strips cimport STRIPS, find_edges
 
 cdef enum:
     LONGEST_STREAK = 255
+    LOT = 64  # runners bounded at a time
 
 cdef double edges[STRIPS + 1]
 find_edges(edges)
@@ -34,9 +35,21 @@ cdef struct Draw:
 
 cdef struct Runner:
     int place
-    Stream stream
-    double a, b  # its Beta's shapes
-    double low, high  # bounds on its odds, which may be NaN
+    float low, high  # bounds on its odds, which may be NaN
+
+
+cdef struct Race:  # what gives the tag at each place its stream and its Beta's shapes
+    const Interest* interests
+    Stream key
+    double successes, failures, kept
+
+
+cdef inline double successes_at(Race race, int place) noexcept:
+    return race.successes + race.kept * race.interests[place].clicks
+
+
+cdef inline double failures_at(Race race, int place) noexcept:
+    return race.failures + race.kept * race.interests[place].misses
 
 
 cdef inline Py_ssize_t enter(Draw* best, Py_ssize_t found, Py_ssize_t wanted, Draw draw) noexcept:
@@ -48,24 +61,44 @@ cdef inline Py_ssize_t enter(Draw* best, Py_ssize_t found, Py_ssize_t wanted, Dr
     return min(found + 1, wanted)
 
 
-cdef Py_ssize_t screen(Runner* runners, Py_ssize_t count, Draw* best, Py_ssize_t wanted) noexcept:
+cdef void bound(Race race, Runner* runners, Py_ssize_t count) noexcept:
+    """In three loops, so that the arithmetic has one to itself."""
+    cdef Try[2 * LOT] tries
+    cdef float[2 * LOT] least, most
+    cdef Py_ssize_t i
+    cdef Stream stream
+    cdef int place
+    for i in range(count):
+        place = runners[i].place
+        stream = substream(race.key, place)
+        tries[i] = first_try(edges, stream, successes_at(race, place))
+        tries[count + i] = first_try(edges, substream(stream, 1), failures_at(race, place))
+    for i in range(2 * count):
+        gamma_bounds(tries[i], &least[i], &most[i])
+    for i in range(count):
+        runners[i].low, runners[i].high = least[i] / most[count + i], most[i] / least[count + i]
+
+
+cdef Py_ssize_t screen(
+    Race race, Runner* runners, Py_ssize_t count, Draw* best, Py_ssize_t wanted
+) noexcept:
     """Keeps, at the front, the runners that might be among the best, and returns their number."""
     cdef Py_ssize_t heats = 2 * wanted, found = 0, kept = 0, heat, i
-    cdef Runner* runner
-    cdef double top
+    cdef float top
     if count < 3 * wanted or not wanted:
         return count
-    for i in range(count):
-        runner = runners + i
-        odds_bounds(edges, runner.stream, runner.a, runner.b, &runner.low, &runner.high)
+    for i in range(0, count, LOT):
+        bound(race, runners + i, min(count - i, <Py_ssize_t>LOT))
+    cdef Py_ssize_t size = count // heats
     for heat in range(heats):  # enough of the heats' winners are sure to reach the bar
         top = -INFINITY
-        for i in range(count * heat // heats, count * (heat + 1) // heats):
+        for i in range(heat * size, (heat + 1) * size):
             top = runners[i].low if runners[i].low > top else top
         found = enter(best, found, wanted, Draw(top, 0))
+    cdef float bar = best[wanted - 1].odds
     for i in range(count):
-        runners[kept] = runners[i]
-        kept += not runners[i].high < best[wanted - 1].odds
+        runners[kept].place = runners[i].place
+        kept += not runners[i].high < bar
     return kept
 
 
@@ -157,11 +190,12 @@ cdef class Rules:
         cdef Stream key = substream(self.key ^ (0 if self.seeded else process_token()), self.draws)
         cdef Stream luck = key
         cdef list retired = []
-        cdef Runner* runner
-        cdef Runner* runners = <Runner*>malloc(count * sizeof(Runner) + (wanted + 1) * sizeof(Draw))
-        if runners == NULL:
+        cdef Race race = Race(interest, ~key, self.successes, self.failures, kept)
+        cdef int at
+        cdef Draw* best = <Draw*>malloc((wanted + 1) * sizeof(Draw) + count * sizeof(Runner))
+        if best == NULL:
             raise MemoryError
-        cdef Draw* best = <Draw*>(runners + count)
+        cdef Runner* runners = <Runner*>(best + wanted + 1)
         self.draws += 1
         try:
             for i in range(count):
@@ -169,18 +203,17 @@ cdef class Rules:
                 if chance and next_unit(&luck) < chance:
                     retired.append(tag_of(tags, interest[i]))
                 elif wanted:
-                    runners[live] = Runner(
-                        i, substream(~key, i), self.successes + kept * interest[i].clicks,
-                        self.failures + kept * interest[i].misses, 0, 0,
-                    )
+                    runners[live].place = i
                     live += 1
-            for i in range(screen(runners, live, best, wanted)):
-                runner = runners + i
-                odds = beta_odds(edges, runner.stream, runner.a, runner.b)
-                found = enter(best, found, wanted, Draw(odds, runner.place))
+            for i in range(screen(race, runners, live, best, wanted)):
+                at = runners[i].place
+                odds = beta_odds(
+                    edges, substream(race.key, at), successes_at(race, at), failures_at(race, at)
+                )
+                found = enter(best, found, wanted, Draw(odds, at))
             return [tag_of(tags, interest[best[i].place]) for i in range(found)], retired
         finally:
-            free(runners)
+            free(best)
 
     def rows(self, bytes profile not None, double now):
         """Each tag's code, views, clicks and streak."""
