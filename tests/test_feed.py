@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -186,3 +187,26 @@ def test_the_core_never_loads_the_feed():
 def test_the_example_finds_that_interests_pay():
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples/feed.py"))
     assert example["tuner"].best()["interest"] > 10
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, np.float32("nan"), pd.NA])
+def test_a_missing_category_has_no_cap(missing):
+    category = {item: np.int64(1) if item < 3 else missing for item in range(7)}
+    feed = Feed({"a": giving(range(7))}, fb.Random(), {"a": 9}, category=category, cap=1)
+    assert len(feed.decide("ann").arms) == 5
+
+
+def test_a_user_whose_every_tag_is_retired_still_gets_a_page():
+    interests = InterestSelector(retirement={1: 1})
+    interests.observe("ann", "x", False)
+    channels = {"a": lambda request, count: [f"{tag}1" for tag in request.interests]}
+    feed = Feed(channels, fb.Random(), {"a": 2}, interests=interests, tags={"x1": "x"})
+    assert feed.decide("ann").arms == ("x1",)
+    with pytest.raises((TypeError, ValueError), match="now"):
+        feed.decide("ann", now="noon")
+    assert not feed.failures
+
+
+def test_a_closed_policy_must_know_the_pins():
+    with pytest.raises(ValueError, match="'notice' is not among"):
+        Feed({"a": giving([1])}, fb.Random(arms=[1]), {"a": 2}, pinned={1: "notice"})

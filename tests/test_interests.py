@@ -101,12 +101,24 @@ def test_a_retirement_lapses_as_its_views_fade(build):
     assert selector.counts("ann", now=2 * DAY)["golf"].streak == 3
 
 
-def test_past_the_most_tags_the_least_viewed_goes(build):
-    selector = build(max_tags=2)
-    selector.add("ann", {"often": (9, 1), "once": (1, 1), "new": (2, 0)})
-    assert set(selector.counts("ann")) == {"often", "new"}
+def test_past_the_most_tags_the_stalest_goes(build):
+    selector = build(max_tags=3, half_life=None)
+    for now, tag in enumerate("aaabbbcccadede"):
+        selector.observe("ann", tag, True, now=now)
+    assert {tag: row.views for tag, row in selector.counts("ann", now=20).items()} == {
+        "a": 4,
+        "d": 2,
+        "e": 2,
+    }
     selector.forget("ann")
     assert selector.counts("ann") == {}
+
+
+def test_a_user_is_idle_from_their_latest_count():
+    selector = InterestSelector(idle=100)
+    for now in 0, 90:
+        selector.observe("ann", "a", True, now=now)
+    assert [selector.select("ann", 1, now=now) for now in (189, 191)] == [["a"], []]
 
 
 def test_idle_users_and_their_tags_leave_memory():

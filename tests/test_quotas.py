@@ -153,3 +153,20 @@ def test_the_command_and_a_reader_outlast_redis_and_bad_values(redis_server, cap
         redis_server.client.set(KEYS.quotas, json.dumps(good | {"quotas": {"z": 20}}))
         eventually(lambda: "unknown channel" in caplog.text)
         assert reader.allocation == good["quotas"]
+
+
+def test_a_running_service_takes_new_channels_once_its_state_is_deleted(redis_server, caplog):
+    service, wider = QuotaService(redis_server.url), {"a": 10, "b": 10, "c": 10}
+    QuotaReader(redis_server.url, {"a": 10, "b": 20}).close()
+    service.step()
+    (reader := QuotaReader(redis_server.url, wider)).close()
+    assert reader.allocation == wider
+    with pytest.raises(RuntimeError, match="closed"):
+        reader.count("", views=1)
+    assert set(service.step()) == {"a", "b"}
+    assert KEYS.quota_state in caplog.text
+    redis_server.client.delete(KEYS.quota_state)
+    assert set(service.step()) == set(wider)
+    assert (
+        sum(QuotaService(redis_server.url, QuotaTuner(["c", "b", "a"], 30)).step().values()) == 30
+    )

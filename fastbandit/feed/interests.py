@@ -16,7 +16,7 @@ from fastbandit_kernels.interests import Rules
 
 DAY = 86_400.0
 RETIREMENT = MappingProxyType({3: 0.8, 5: 0.95, 8: 0.99})
-MAX_COUNT = 10**9
+MAX_COUNT = 10**7  # single precision counts ones up to 16 million
 
 
 class Counts(NamedTuple):
@@ -74,7 +74,8 @@ class InterestSelector:
             "max_tags": whole_number("max_tags", max_tags, 1, 10_000),
         }
         ageing = self._settings["half_life"], self._settings["day_start"]
-        self._rules = Rules(self._settings["prior"], *ageing, schedule, self._settings["max_tags"])
+        limits = self._settings["max_tags"], self._settings["idle"]
+        self._rules = Rules(self._settings["prior"], *ageing, schedule, *limits)
         self._rules.key, self._rules.seeded = random_key(seed), seed is not None
         self._store = (
             LocalStore(self._rules, self._settings["idle"])

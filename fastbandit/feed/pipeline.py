@@ -10,11 +10,11 @@ import numpy as np
 
 from fastbandit.aliases import Arm
 from fastbandit.feed.interests import InterestSelector
-from fastbandit.feed.quotas import channel_names, checked_quotas
+from fastbandit.feed.quotas import MAX_BUDGET, channel_names, checked_quotas
 from fastbandit.policies.base import Policy
 from fastbandit.settings import whole_number
 from fastbandit_kernels.codes import as_arms, plain_arm
-from fastbandit_kernels.decision import Decision
+from fastbandit_kernels.decision import Decision, as_time
 from fastbandit_kernels.recall import Sieve, code_groups
 
 SURPLUS = 10  # a channel is read up to this many times its quota, for what the filters drop
@@ -87,7 +87,10 @@ class Feed:
         self._fallback, self._keep, self._interests = fallback, keep, interests
         self._n_interests = whole_number("n_interests", n_interests, 0)
         self._tags, self._category = _lookup("tags", tags), _lookup("category", category)
-        self._pinned, self._cap = _checked_pins(pinned or {}), whole_number("cap", cap, 1, 10**6)
+        self._pinned, self._cap = (
+            _checked_pins(pinned or {}, policy),
+            whole_number("cap", cap, 1, 10**6),
+        )
         self.failures: Counter[str] = Counter()
 
     def decide(
@@ -103,11 +106,12 @@ class Feed:
     ) -> Decision:
         """A page of k items, or fewer if no more are eligible. `seen` items are left out; `quotas`
         and `pinned` stand in for the feed's own."""
-        user, k = plain_arm(user), k if type(k) is int and k > 0 else whole_number("k", k, 1)
+        user, k = plain_arm(user), whole_number("k", k, 1, MAX_BUDGET)
+        now = as_time(now)
         quotas = self._quotas if quotas is None else checked_quotas(quotas, self._channels)
         if not 0 < (budget := sum(quotas.values())) <= self._budget:
             raise ValueError(f"the quotas must fit the budget of {self._budget}, got {budget}")
-        pins = self._pinned if pinned is None else _checked_pins(pinned)
+        pins = self._pinned if pinned is None else _checked_pins(pinned, self.policy)
         seen = None if seen is None else _container("seen", seen)
         seen = set(seen) if isinstance(seen, list | tuple | np.ndarray) else seen
 
@@ -127,9 +131,7 @@ class Feed:
         if self._fallback and (lacking := budget + len(taken) - len(sieve.found)):
             answers.append((*self._ask("fallback", self._fallback, request, budget), lacking))
             sieve.add(*answers[-1])
-        if retired and len(sieve.found) == len(
-            taken
-        ):  # a page of retired interests beats an empty one
+        if retired and len(sieve.found) == len(taken):  # these beat an empty page
             sieve = Sieve(request, blocked, seen, set(), None, self._keep, taken)
             for answer in answers:
                 sieve.add(*answer)
@@ -147,10 +149,11 @@ class Feed:
                     room[code] -= 1
         return self.policy._decide_page(x, items, k, now, pins, sieve.found, groups, room)
 
-    def _recall_interests(self, user: Arm, now: float | None) -> tuple[list[Arm], list[Arm]]:
+    def _recall_interests(self, user: Arm, now: float) -> tuple[list[Arm], list[Arm]]:
         if self._interests:
             try:
-                return self._interests.recall(user, self._n_interests, now=now)
+                tags, retired = self._interests.recall(user, self._n_interests, now=now)
+                return tags or retired[: self._n_interests], retired
             except Exception:  # Redis is away, and a page without interests beats none
                 self._note_failure("interests")
         return [], []
@@ -191,7 +194,7 @@ def _lookup(name: str, table: Lookup | None) -> Any:
     return table.get
 
 
-def _checked_pins(pinned: Mapping[int, Arm]) -> dict[int, Arm]:
+def _checked_pins(pinned: Mapping[int, Arm], policy: Policy) -> dict[int, Arm]:
     if not isinstance(pinned, Mapping):
         raise TypeError(f"pinned must be a dict of items by position, got {pinned!r:.60}")
     pins = {
@@ -199,4 +202,6 @@ def _checked_pins(pinned: Mapping[int, Arm]) -> dict[int, Arm]:
     }
     if len(set(pins.values())) < len(pins):
         raise ValueError(f"an item can be pinned only once, got {pins!r:.200}")
+    if policy._closed and (unknown := set(pins.values()).difference(policy.arms)):
+        raise ValueError(f"the pinned {unknown.pop()!r:.60} is not among the policy's arms")
     return dict(sorted(pins.items()))

@@ -76,6 +76,8 @@ class QuotaReader:
         amounts = whole_number("views", views, 0, 10**9), whole_number("clicks", clicks, 0, 10**9)
         if self._process != os.getpid():
             self._start()
+        if self._closing.is_set():
+            raise RuntimeError("this QuotaReader is closed")
         with self._lock:
             for kind, amount in zip(("views", "clicks"), amounts, strict=True):
                 if token and amount:
@@ -133,6 +135,6 @@ class QuotaReader:
         )
         if stated["format"] != FORMAT or not TOKEN.fullmatch(f"{stated['version']}:control"):
             raise ValueError("they are from a newer fastbandit")
-        if sum(quotas.values()) != budget:
-            raise ValueError(f"the published quotas {quotas!r:.200} don't add up to {budget}")
+        if sum(quotas.values()) != budget or len(quotas) != len(stated["quotas"]):
+            raise ValueError(f"{stated['quotas']!r:.200} is for other channels or another budget")
         return str(stated["version"]), quotas

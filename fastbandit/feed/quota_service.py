@@ -30,6 +30,7 @@ class QuotaService:
             raise TypeError(f"expected a QuotaTuner, got {tuner!r:.60}")
         self._keys, (self._client, self._errors) = wire.Keys(name), wire.connect(url)
         self.tuner, self._options, self._stopping = tuner, options, threading.Event()
+        self._given = tuner
 
     def step(self) -> dict[str, int] | None:
         """Returns what it published, or None while it knows no channels."""
@@ -79,23 +80,36 @@ class QuotaService:
 
     def _tuner_from(self, saved: bytes | None, commands: Any) -> QuotaTuner | None:
         """Always a copy, so that a failed transaction teaches nothing twice."""
-        if saved is None and self.tuner is None:
-            if (offer := commands.get(self._keys.quota_offer)) is None:
-                return None
-            control = json.loads(offer)
+        offer = None if self._given else commands.get(self._keys.quota_offer)
+        control = json.loads(offer) if offer else None
+        if saved is None and control and not (self.tuner and _fits(self.tuner, control)):
             return QuotaTuner(control, sum(control.values()), **self._options)
+        if saved is None and self.tuner is None:
+            return None
         tuner = saving.from_bytes(saved or saving.to_bytes(self.tuner))
         if not isinstance(tuner, QuotaTuner):
             raise ValueError(f"{self._keys.quota_state} holds no QuotaTuner")
-        wanted = self.tuner or (
+        if control and not _fits(tuner, control):
+            logger.warning(
+                "a reader has %s: to tune it, delete %s", control, self._keys.quota_state
+            )
+        wanted = self._given or (
             self._options and QuotaTuner(tuner.channels, tuner.budget, **self._options)
         )
-        if wanted and wanted._pack()[0]["settings"] != tuner._pack()[0]["settings"]:
+        if wanted and _settings(wanted) != _settings(tuner):
             raise ValueError(
                 f"Redis holds a tuner with other settings, for {list(tuner.channels)} and "
                 f"{tuner.budget} items: use another name, or delete {self._keys.quota_state}"
             )
         return tuner
+
+
+def _fits(tuner: QuotaTuner, control: dict[str, int]) -> bool:
+    return set(tuner.channels) == set(control) and tuner.budget == sum(control.values())
+
+
+def _settings(tuner: QuotaTuner) -> dict[str, Any]:
+    return {**tuner._pack()[0]["settings"], "channels": set(tuner.channels)}
 
 
 def _group(counts: dict[bytes, bytes], group: str) -> tuple[int, int]:

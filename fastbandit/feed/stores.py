@@ -97,12 +97,12 @@ end
 for i = 6, #ARGV, 3 do
   local old = redis.call('HGET', KEYS[1], ARGV[i])
   if not old and redis.call('HLEN', KEYS[1]) >= tonumber(ARGV[5]) then
-    local all, least, fewest = redis.call('HGETALL', KEYS[1]), nil, math.huge
+    local all, stalest, oldest = redis.call('HGETALL', KEYS[1]), nil, math.huge
     for j = 1, #all, 2 do
-      local views = aged(all[j + 1])
-      if views < fewest then least, fewest = all[j], views end
+      local time = tonumber(string.match(all[j + 1], '%S+$'))
+      if time < oldest then stalest, oldest = all[j], time end
     end
-    redis.call('HDEL', KEYS[1], least)
+    redis.call('HDEL', KEYS[1], stalest)
   end
   local views, clicks, streak, time = aged(old or '0 0 0 0')
   streak = ARGV[i + 2] == '0' and math.min(streak + ARGV[i + 1], 255) or 0

@@ -14,6 +14,7 @@ class Rules:
         day_start: float | None,
         schedule: dict[int, float],
         most_tags: int,
+        idle: float,
     ) -> None: ...
     def kept(self, then: float, now: float) -> float: ...
     def added(

@@ -129,15 +129,15 @@ cdef bytes new_profile(Py_ssize_t count, double time):
 cdef class Rules:
     """How counts age, and how tags are drawn and retired."""
 
-    cdef double successes, failures, half_life, day_start
+    cdef double successes, failures, half_life, day_start, idle
     cdef bint daily
     cdef Py_ssize_t most_tags
     cdef double retiring[LONGEST_STREAK + 1]  # the chance, by streak
     cdef public uint64_t key, draws
     cdef public bint seeded
 
-    def __init__(self, prior, half_life, day_start, schedule, Py_ssize_t most_tags):
-        self.successes, self.failures = prior
+    def __init__(self, prior, half_life, day_start, schedule, Py_ssize_t most_tags, double idle):
+        (self.successes, self.failures), self.idle = prior, idle
         self.half_life, self.most_tags = half_life or INFINITY, most_tags
         self.daily, self.day_start = day_start is not None, day_start or 0
         for streak in range(LONGEST_STREAK + 1):
@@ -151,31 +151,29 @@ cdef class Rules:
         return exp2(min(then - now, 0.0) / self.half_life)
 
     def added(self, bytes old, uint32_t code, double views, double clicks, double now):
-        """A profile with these counts too. Past the most tags, the least viewed one goes."""
+        """A profile with these counts too, and their tag last. Past the most, the first goes."""
         old = old or new_profile(0, now)
-        cdef Py_ssize_t count = count_of(old), at = count, least = 0, i
+        cdef Py_ssize_t count = count_of(old), at = count, i
         cdef const Interest* before = interests_of(old)
         for i in range(count):
             at = i if before[i].word >> 8 == code else at
-        cdef bint is_new = at == count
-        cdef float fewest = INFINITY
-        if is_new and count >= self.most_tags:
-            for i in range(count):
-                if before[i].clicks + before[i].misses < fewest:
-                    least, fewest = i, before[i].clicks + before[i].misses
-            at = least
+        cdef Interest last = before[at] if at < count else Interest(code << 8, 0, 0)
+        if at == count >= self.most_tags:
+            at = 0
+        cdef Py_ssize_t others = count - (at < count)
         cdef double then = time_of(old)[0], kept = self.kept(then, now), worth = 1
-        if 0.99 < kept < 1:  # so small a step would be lost in rounding: weigh the new ones up
+        # A small step would be lost in rounding: keep the old time, and weigh the new counts up.
+        if 0.99 < kept < 1 and now - then < self.idle / 1000:
             kept, worth, now = 1, 1 / kept, then
-        cdef bytes profile = new_profile(max(count, at + 1), max(then, now))
+        cdef bytes profile = new_profile(others + 1, max(then, now))
         cdef Interest* interest = interests_of(profile)
-        memcpy(interest, before, count * sizeof(Interest))
-        for i in range(count * (kept < 1)):
+        memcpy(interest, before, at * sizeof(Interest))
+        memcpy(interest + at, before + at + 1, (others - at) * sizeof(Interest))
+        interest[others] = last
+        for i in range((others + 1) * (kept < 1)):
             interest[i].clicks *= kept
             interest[i].misses *= kept
-        interest += at
-        if is_new:
-            interest[0] = Interest(code << 8, 0, 0)
+        interest += others
         cdef double streak = 0 if clicks else streak_of(interest[0], 1 / worth) + views
         interest.word = code << 8 | <uint32_t>min(streak, <double>LONGEST_STREAK)
         interest.clicks += worth * clicks

@@ -55,13 +55,20 @@ cdef inline object look_up(table, item):
 
 
 def code_groups(tuple items not None, group_of):
-    """A code for each item's group, or -1 for None; and how many there are."""
+    """A code for each item's group, or -1 for a missing one; and how many there are."""
     cdef dict known = {None: -1}
     codes = np.empty(len(items), np.int32)
     cdef int* code = ints(codes, len(items))
     for item in items:
         group = look_up(group_of, item)
-        number = known.get(group)
-        code[0] = known.setdefault(group, len(known) - 1) if number is None else number
+        try:
+            number = known.get(group)
+        except TypeError:
+            raise TypeError(f"{item!r:.60} needs one category, got {group!r:.60}") from None
+        if number is None:
+            same = group == group  # not so for NaN, or pandas' NA
+            is_missing = same is not True and same is not np.True_
+            number = -1 if is_missing else known.setdefault(group, len(known) - 1)
+        code[0] = number
         code += 1
     return codes, len(known) - 1
