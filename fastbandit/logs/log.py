@@ -72,9 +72,8 @@ class Log:
         ):
             if values is not None or name == "rewards":
                 self._columns[name] = convert(values, name)
-        self._first_position = int(
-            np.min(self._columns.get("positions", 1), initial=1)
-        )  # slices inherit it
+        # Slices inherit it.
+        self._first_position = int(np.min(self._columns.get("positions", 1), initial=1))
         self._contexts = _own_contexts(contexts, len(self))
         named = self._contexts if isinstance(self._contexts, dict) else {"contexts": self._contexts}
         for name, column in (*self._columns.items(), *named.items()):
