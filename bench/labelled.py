@@ -30,8 +30,13 @@ def shuttle_table():
 
 
 @cache
+def mushroom_columns():
+    return np.loadtxt(data_file("mushroom.csv.gz"), str, delimiter=",").T
+
+
+@cache
 def mushroom_table():
-    label, *columns = np.loadtxt(data_file("mushroom.csv.gz"), str, delimiter=",").T
+    label, *columns = mushroom_columns()
     x = np.hstack([column[:, None] == np.unique(column) for column in columns])
     return x.astype(float), label == "p"
 

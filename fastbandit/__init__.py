@@ -16,6 +16,9 @@ from fastbandit_kernels.decision import Decision
 
 if TYPE_CHECKING:
     from fastbandit import environments, feed, serving
+    from fastbandit import rl as rl  # not in __all__, since it needs an extra
+    from fastbandit.deep.two_tower import TwoTowerBandit
+    from fastbandit.deep.wide_deep import WideDeepBandit
     from fastbandit.evaluation.evaluate import evaluate
     from fastbandit.evaluation.fit import fit
     from fastbandit.evaluation.replay import compare, replay
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
     from fastbandit.policies.merging import merge
     from fastbandit.saving import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "UCB1",
     "Arm",
@@ -56,6 +59,8 @@ __all__ = [
     "Softmax",
     "Thompson",
     "Tuned",
+    "TwoTowerBandit",
+    "WideDeepBandit",
     "compare",
     "environments",
     "evaluate",
@@ -79,6 +84,8 @@ _LAZY = {
     "Result": "evaluation.result",
     "Simulation": "evaluation.simulate",
     "Tuned": "evaluation.tune",
+    "TwoTowerBandit": "deep.two_tower",
+    "WideDeepBandit": "deep.wide_deep",
     "compare": "evaluation.replay",
     "evaluate": "evaluation.evaluate",
     "fit": "evaluation.fit",
@@ -94,7 +101,7 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("environments", "feed", "serving"):
+        if name in ("environments", "feed", "rl", "serving"):
             return import_module(f"fastbandit.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'fastbandit' has no attribute {name!r}")

@@ -25,6 +25,12 @@ def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, got {value!r:.60}")
+    return bool(value)
+
+
 def random_key(seed: int | None) -> int:
     """64 well-mixed bits from a seed of any size, or fresh ones for None."""
     if seed is None:

@@ -28,6 +28,8 @@ POLICIES = {
     "Hierarchical": partial(fb.Hierarchical, fb.LinUCB(3, alpha=0.3), [fb.LinUCB(3)] * 2),
     "MLPBandit": partial(fb.MLPBandit, 3, temperature=0.02),
     "NeuralLinear": partial(fb.NeuralLinear, 3, hidden=7),
+    "WideDeepBandit": partial(fb.WideDeepBandit, {"n": float, "p": ["y"], "q": ["y"]}, hidden=7),
+    "TwoTowerBandit": partial(fb.TwoTowerBandit, 3, 2, hidden=7),
     "FadingThompson": partial(fb.Thompson, half_life=500),
     "FadingLinTS": partial(fb.LinTS, 3, half_life=500),
     "MixedHierarchical": partial(
@@ -36,9 +38,11 @@ POLICIES = {
         [fb.LogisticUCB(3, epsilon=0.1), fb.Thompson({"other": (2, 3)})],
     ),
 }
-NEURAL = {"MLPBandit", "NeuralLinear"}
+ONLINE = {"MLPBandit", "WideDeepBandit"}  # networks that take 32-bit gradient steps at each event
+REFITTED = {"NeuralLinear", "TwoTowerBandit"}
+NEURAL = ONLINE | REFITTED
 FADING = {"FadingThompson", "FadingLinTS", "MixedHierarchical"}
-DEFERRED = {"LogisticUCB", "MLPBandit", "MixedHierarchical"}  # they learn once a reward is final
+DEFERRED = {"LogisticUCB", "MixedHierarchical", *ONLINE}  # they learn once a reward is final
 ROUTED = {"Hierarchical", "MixedHierarchical"}
 ORDER_FREE = [name for name in POLICIES if name not in NEURAL | FADING | DEFERRED | ROUTED]
 ARMS = ["a", "b", 3, 4]

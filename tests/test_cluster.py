@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from line_up import ORDER_FREE, scores, traffic, trained
+from line_up import ONLINE, ORDER_FREE, scores, traffic, trained
 
 import fastbandit as fb
 from fastbandit.cli import main
@@ -78,9 +78,7 @@ def test_a_sharded_fit_equals_one_pass(client, make, name, tmp_path):
         whole.update_batch(*traffic(20, seed))
     executor = client if name in ORDER_FREE or name == "Hierarchical" else None
     fitted = fb.fit(trained(make), paths, executor=executor)
-    np.testing.assert_allclose(
-        scores(fitted), scores(whole), rtol=1e-5 if name == "MLPBandit" else 1e-9
-    )
+    np.testing.assert_allclose(scores(fitted), scores(whole), rtol=1e-5 if name in ONLINE else 1e-9)
     assert scores(fitted).tolist() == scores(fb.fit(trained(make), paths)).tolist()
 
 

@@ -16,6 +16,7 @@ from line_up import (
     FADING,
     FIXTURES,
     NEURAL,
+    ONLINE,
     ORDER_FREE,
     X,
     all_but,
@@ -118,7 +119,7 @@ def test_a_recycled_slot_serves_like_a_new_one(make):
     assert recycling.scores(X, ["fresh"]) == growing.scores(X, ["fresh"])
 
 
-@all_but(FADING | {"MLPBandit"})  # where an update changes other arms unequally
+@all_but(FADING | ONLINE)  # where an update changes other arms unequally
 def test_arms_that_saw_the_same_tie_exactly(make):
     policy = trained(make)
     policy.update("first", 1, X)
@@ -158,7 +159,7 @@ def test_update_batch_repeats_single_calls(make, name, rows):
     policy.update_batch(arms, rewards, contexts, weights=weights)
     for arm, reward, x, weight in zip(arms, rewards, contexts, weights, strict=True):
         twin.update(arm, reward, x, weight=weight)
-    single = name == "MLPBandit"  # precision
+    single = name in ONLINE  # precision
     np.testing.assert_allclose(scores(policy), scores(twin), rtol=1e-4 if single else 1e-9)
 
 
@@ -171,7 +172,7 @@ def test_a_weight_scales_an_event(make):
     assert trained(make).scores(X)["a"].mean == mean_after(0) < mean_after(0.5) < mean_after(3)
 
 
-@all_but(FADING | {"LogisticUCB", "MLPBandit"})  # where a weighted event is one step
+@all_but(FADING | ONLINE | {"LogisticUCB"})  # where a weighted event is one step
 def test_a_weight_counts_as_repeats(make):
     policy, twin = trained(make), trained(make)
     policy.update("a", 1, X, weight=3)

@@ -3,13 +3,26 @@ import heapq
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import naive
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from line_up import ARMS, DEFERRED, FADING, POLICIES, X, all_but, only, scores, trained
+from line_up import (
+    ARMS,
+    DEFERRED,
+    FADING,
+    ONLINE,
+    POLICIES,
+    REFITTED,
+    X,
+    all_but,
+    only,
+    scores,
+    trained,
+)
 
 import fastbandit as fb
 
@@ -45,7 +58,17 @@ def test_a_policy_that_cannot_be_corrected_learns_when_the_window_closes(make, d
     np.testing.assert_allclose(scores(joiner.policy), scores(direct), rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [fb.LinUCB, fb.LogisticUCB, fb.MLPBandit, fb.NeuralLinear])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        fb.LinUCB,
+        fb.LogisticUCB,
+        fb.MLPBandit,
+        fb.NeuralLinear,
+        fb.WideDeepBandit,
+        partial(fb.TwoTowerBandit, arm_features=1),
+    ],
+)
 def test_a_new_arm_that_earns_nothing_does_not_take_a_whole_window(kind):
     joiner, rng = fb.Joiner(kind(3, seed=0), 1e6), np.random.default_rng(0)
     joiner.policy.update_batch(["old"] * 2000, rng.random(2000) < 0.1, [X] * 2000)
@@ -58,7 +81,7 @@ def test_a_new_arm_that_earns_nothing_does_not_take_a_whole_window(kind):
     assert chosen.count("new") < 400
 
 
-@given(name=st.sampled_from(sorted(POLICIES.keys() - FADING - {"NeuralLinear"})), data=st.data())
+@given(name=st.sampled_from(sorted(POLICIES.keys() - FADING - REFITTED)), data=st.data())
 def test_any_order_of_repeated_events_counts_each_once(name, data):
     direct, joiner = trained(POLICIES[name]), fb.Joiner(trained(POLICIES[name]), 100)
     decisions = [direct.decide([now, 1, -1], ARMS, k=2, now=now) for now in range(4)]
@@ -73,7 +96,7 @@ def test_any_order_of_repeated_events_counts_each_once(name, data):
     rewards = [[1, 0], [0, 1], [0, 1], [0, 0]]
     list(map(direct.learn, decisions, rewards))
     assert joiner.flush(200).rewards.tolist() == np.ravel(rewards).tolist()
-    tolerance = 1e-5 if name == "MLPBandit" else 1e-9
+    tolerance = 1e-5 if name in ONLINE else 1e-9
     np.testing.assert_allclose(scores(joiner.policy), scores(direct), rtol=tolerance)
 
 

@@ -14,6 +14,7 @@ from fastbandit.environments import Bernoulli, Gaussian, Labelled
 from fastbandit.evaluation.news import news_day
 from fastbandit.neural import fusing, online
 from fastbandit.neural import replay as jitted_replay
+from fastbandit.neural.mlp import Shape
 
 LOSSES = ["cross_entropy", "policy_gradient", "squared"]
 KINDS = [fb.MLPBandit, fb.NeuralLinear]
@@ -32,7 +33,9 @@ def test_gradients_match_finite_differences(loss, reward):
     rng, sizes = np.random.default_rng(0), (3, 6, 4)
     numbers, x = rng.normal(0, 0.5, 4 * 6 + 7 * 4 + 5 + 5), rng.normal(size=3)
     found = jax.grad(
-        lambda v: online.objective(online.Plan(sizes, loss), v[:-5], v[-5:], np.arcsinh(x), reward)
+        lambda v: online.objective(
+            online.Plan(Shape(sizes), loss), v[:-5], v[-5:], np.arcsinh(x), reward
+        )
     )(numbers)
     expected = naive.network_gradient(loss, sizes, numbers, x, reward)
     assert np.count_nonzero(expected) > 20

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from line_up import ARMS, POLICIES, X, future, recorded_scores, scores, traffic, trained
+from line_up import ARMS, ONLINE, POLICIES, X, future, recorded_scores, scores, traffic, trained
 
 import fastbandit as fb
 from fastbandit.saving import container
@@ -64,7 +64,7 @@ def test_files_of_format_1_still_load(make, name):
     assert (repr(loaded), loaded.arms) == (repr(make()), trained(make).arms)
     np.testing.assert_allclose(scores(loaded), saved, rtol=1e-9)
     loaded.update_batch(*traffic(1, seed=3))
-    np.testing.assert_allclose(scores(loaded), later, rtol=1e-5 if name == "MLPBandit" else 1e-9)
+    np.testing.assert_allclose(scores(loaded), later, rtol=1e-5 if name in ONLINE else 1e-9)
 
 
 def test_a_joiner_with_tickets_of_format_1_still_loads():

@@ -59,8 +59,9 @@ def serve(bandit):
 
 
 def has_learnt(bandit):
-    is_split = isinstance(bandit.policy, fb.Hierarchical)  # an expert sees only a share
-    return bandit.policy.scores(X, ["b"])["b"].mean > (0.95 if is_split else 0.99)
+    # An expert sees only a share, and a sigmoid nears 1 slowly.
+    is_slow = isinstance(bandit.policy, fb.Hierarchical | fb.WideDeepBandit)
+    return bandit.policy.scores(X, ["b"])["b"].mean > (0.95 if is_slow else 0.99)
 
 
 def test_one_process_serves_any_policy_and_goes_on_after_a_restart(make, tmp_path):

@@ -10,21 +10,23 @@ import fastbandit as fb
 from fastbandit.aliases import Features
 from fastbandit.policies.base import FadingPolicy
 
-POLICIES: dict[str, Any] = {
-    "random": fb.Random,
-    "epsilon-greedy": fb.EpsilonGreedy,
-    "ucb1": fb.UCB1,
-    "softmax": fb.Softmax,
-    "thompson": fb.Thompson,
-    "gaussian-thompson": fb.GaussianThompson,
-    "linucb": fb.LinUCB,
-    "lints": fb.LinTS,
-    "lingreedy": fb.LinGreedy,
-    "logistic-ucb": fb.LogisticUCB,
-    "hybrid-linucb": fb.HybridLinUCB,
-    "hierarchical": fb.Hierarchical,
-    "mlp-bandit": fb.MLPBandit,
-    "neural-linear": fb.NeuralLinear,
+POLICIES = {
+    "random": "Random",
+    "epsilon-greedy": "EpsilonGreedy",
+    "ucb1": "UCB1",
+    "softmax": "Softmax",
+    "thompson": "Thompson",
+    "gaussian-thompson": "GaussianThompson",
+    "linucb": "LinUCB",
+    "lints": "LinTS",
+    "lingreedy": "LinGreedy",
+    "logistic-ucb": "LogisticUCB",
+    "hybrid-linucb": "HybridLinUCB",
+    "hierarchical": "Hierarchical",
+    "mlp-bandit": "MLPBandit",
+    "neural-linear": "NeuralLinear",
+    "wide-deep": "WideDeepBandit",
+    "two-tower": "TwoTowerBandit",
 }
 _SHORT = {"mlp": "mlpbandit", "hybrid": "hybridlinucb", "logistic": "logisticucb"}
 _FROM_LOG = ("features", "arm_features")
@@ -58,7 +60,7 @@ class Recipe:
         kind = kinds.get(_SHORT.get(_bare(name), _bare(name)))
         if kind is None:
             raise ValueError(f"unknown policy {name!r}: expected one of {', '.join(POLICIES)}")
-        recipe = cls(text, kind, {})
+        recipe = cls(text, getattr(fb, kind), {})
         usual = _keywords(_TWO_LEVEL) if "router" in recipe.allowed else {}
         for setting, node in (usual | nodes).items():
             recipe.check_setting(setting)

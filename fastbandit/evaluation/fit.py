@@ -1,33 +1,50 @@
 """Trains a policy on every event of a log, file by file where the parts can be merged."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
+from fastbandit.aliases import Floats
 from fastbandit.evaluation.cluster import run_tasks
 from fastbandit.evaluation.guests import require_compiled
 from fastbandit.evaluation.source import Source
-from fastbandit.evaluation.traffic import check_categories, in_time_order
+from fastbandit.evaluation.traffic import check_categories, in_time_order, require_propensities
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit.policies.merging import merge
+from fastbandit.settings import flag, number
 
 Kind = TypeVar("Kind", bound=Policy)
 STRETCH_CELLS = 1 << 23
 
 
-def fit(policy: Kind, log: Any, *, executor: Any = None) -> Kind:
+def fit(
+    policy: Kind,
+    log: Any,
+    *,
+    counterfactual: bool = False,
+    max_weight: float = 100.0,
+    executor: Any = None,
+) -> Kind:
     """A copy of the policy that has learnt every event, as from `update_batch`.
+
+    With `counterfactual`, an event weighs `1 / (propensity * pool size)`, up to `max_weight`. The
+    policy then learns as if from a uniform logger, and not what this one's choices imply.
 
     With an `executor`, each of a list of files is fitted by a worker, and the shards are merged.
     A policy that depends on the order of its events takes them all in one worker instead.
     """
     if not isinstance(policy, Policy):
         raise TypeError(f"expected a fastbandit policy such as LinUCB(5), got {policy!r:.60}")
+    heaviest = number("max_weight", max_weight, 1, math.inf)
+    cap = heaviest if flag("counterfactual", counterfactual) else None
     source, start = Source.of(log).for_workers(), require_compiled(policy)._copies(1)[0]
 
     def run(sources: list[Source]) -> list[Any]:
-        tasks = [partial(_fit_shard, start, each, len(sources) > 1) for each in sources]
+        tasks = [partial(_fit_shard, start, each, len(sources) > 1, cap) for each in sources]
         return [task() for task in tasks] if executor is None else run_tasks(executor, tasks)
 
     files = source.given if isinstance(source.given, list) and not source.part else []
@@ -40,7 +57,9 @@ def fit(policy: Kind, log: Any, *, executor: Any = None) -> Kind:
     return whole
 
 
-def _fit_shard(start: Kind, source: Source, is_part: bool) -> tuple[Kind | None, frozenset[type]]:
+def _fit_shard(
+    start: Kind, source: Source, is_part: bool, cap: float | None
+) -> tuple[Kind | None, frozenset[type]]:
     """The fitted copy, and the kinds of id that it met. None if it needs the other files."""
     policy, opened, kinds = start._copies(1)[0], source.open(), set()
     if (
@@ -50,6 +69,8 @@ def _fit_shard(start: Kind, source: Source, is_part: bool) -> tuple[Kind | None,
         and isinstance(opened.features, dict)
     ):
         return None, frozenset()  # its columns are by position, and so depend on every file's
+    if is_part and cap and isinstance(opened, Log) and not opened._lists_candidates:
+        return None, frozenset()  # its pool is every file's arms
     step = STRETCH_CELLS // (policy._schema.width if policy._schema else 1)
     for log in [in_time_order(opened)] if isinstance(opened, Log) else opened.stretches():
         kinds |= set(map(type, log._offers.ids))
@@ -57,7 +78,20 @@ def _fit_shard(start: Kind, source: Source, is_part: bool) -> tuple[Kind | None,
             check_categories(log, policy._schema)
         if policy._arm_schema:
             policy._describe(*policy._descriptions(log.arm_features), True)
-        for part in (log[first : first + step] for first in range(0, len(log), step)):
+        weights = _debiasing(log, cap) if cap and len(log) else log.weights
+        for rows in (slice(first, first + step) for first in range(0, len(log), step)):
+            part, times = log[rows], None if weights is None else weights[rows]
             contexts = part._encode(policy._schema)
-            policy.update_batch(part.arms, part.rewards, contexts, weights=part.weights)
+            policy.update_batch(part.arms, part.rewards, contexts, weights=times)
     return policy, frozenset(kinds)
+
+
+def _debiasing(log: Log, cap: float) -> Floats:
+    propensities, sizes = require_propensities(log), log._offers.sizes()
+    if propensities.min() == 1 and sizes.max() > 1:
+        raise ValueError(
+            "the logger never explored, since every propensity is 1, so no weights can undo its "
+            "bias: log with epsilon above 0"
+        )
+    weights: Floats = np.minimum(1 / np.maximum(propensities * sizes, 1e-20), cap)
+    return weights if log.weights is None else weights * log.weights

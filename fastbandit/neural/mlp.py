@@ -12,6 +12,7 @@ from fastbandit.schema import Schema
 from fastbandit.settings import number, whole_number
 from fastbandit_kernels.agents import Agent, softmax
 from fastbandit_kernels.network import Network
+from fastbandit_kernels.trunk import Trunk
 
 Loss = Literal["cross_entropy", "policy_gradient", "squared"]
 # Each loss's own learning rate and optimism, since their gradients differ in size.
@@ -23,7 +24,35 @@ SUITED = {
 MAX_STEPS = 1000
 
 
-class MLPBandit(NeuralPolicy):
+class OnlinePolicy(NeuralPolicy):
+    """A policy on the compiled Network, whose replay and simulation run as jitted loops."""
+
+    temperature = Setting()
+    learning_rate = Setting()
+    optimism = Setting()
+
+    @property
+    def _is_crossed(self) -> bool:
+        return bool(self._estimator.trainer.shape.crossed)
+
+    def _replay_jobs(self, runs: list[Any], delay: int) -> list[Any]:
+        if delay or self._is_crossed:  # with a delay, learning follows the clock, not the matches
+            return runs
+        self._ready()
+        from fastbandit.neural.replay import group_runs
+
+        return group_runs(runs)
+
+    def _simulate(self, trial: Any, steps: Any, contexts: Any) -> Codes:
+        if trial.delay or self._is_crossed:
+            return super()._simulate(trial, steps, contexts)
+        self._ready()
+        from fastbandit.neural.simulation import play
+
+        return play(trial, steps, contexts)
+
+
+class MLPBandit(OnlinePolicy):
     """A fully connected network gives each candidate a utility, and a softmax picks among them.
 
     Only the shown arm's output carries loss. It takes `positive_steps` gradient steps after a
@@ -37,11 +66,8 @@ class MLPBandit(NeuralPolicy):
     """
 
     loss = Setting()
-    temperature = Setting()
     positive_steps = Setting()
     negative_steps = Setting()
-    learning_rate = Setting()
-    optimism = Setting()
 
     def __init__(
         self,
@@ -76,23 +102,36 @@ class MLPBandit(NeuralPolicy):
 
     def _build_agent(self) -> Agent:
         named = {name: self._settings[name] for name in list(Trainer.__annotations__)[2:]}
-        return softmax(Network(Trainer(self._device, self._sizes, **named)), self.temperature)
+        trainer = Trainer(self._device, Shape(self._sizes), **named)
+        return softmax(Network(trainer, Trunk(self._sizes)), self.temperature)
 
-    def _replay_jobs(self, runs: list[Any], delay: int) -> list[Any]:
-        if delay:  # learning then follows the clock, not the matches
-            return runs
-        self._ready()
-        from fastbandit.neural.replay import group_runs
 
-        return group_runs(runs)
+@dataclass(frozen=True)
+class Shape:
+    """What stands below the arms' outputs, as JAX sees it."""
 
-    def _simulate(self, trial: Any, steps: Any, contexts: Any) -> Codes:
-        if trial.delay:
-            return super()._simulate(trial, steps, contexts)
-        self._ready()
-        from fastbandit.neural.simulation import play
+    sizes: tuple[int, ...]
+    crossed: int = 0  # the crosses of categories that each output also weighs
 
-        return play(trial, steps, contexts)
+    least_slope = 0.0  # what an event adds to an output's Adagrad sums, at least
+
+    @property
+    def units(self) -> int:
+        return self.sizes[-1] + 1
+
+    @property
+    def cross_value(self) -> float:
+        return 0.0
+
+    @property
+    def embedded(self) -> int:
+        """How many of the weights, at their start, are embeddings."""
+        return 0
+
+    def last_layer(self, weights: Any, x: Any) -> Any:
+        from fastbandit.neural.layers import last_layer
+
+        return last_layer(self.sizes, weights, x)
 
 
 @dataclass(frozen=True)
@@ -100,7 +139,7 @@ class Trainer:
     """What the compiled Network knows of its settings, and its way to JAX."""
 
     device: Device
-    sizes: tuple[int, ...]
+    shape: Shape
     loss: Loss
     temperature: float
     positive_steps: int

@@ -15,11 +15,11 @@ from jax import Array, lax
 
 from fastbandit.aliases import Floats
 from fastbandit.neural.fusing import jitted
-from fastbandit.neural.layers import HEAVIEST, last_layer, padded, product, squashed
+from fastbandit.neural.layers import HEAVIEST, padded, product, squashed
 from fastbandit.neural.runtime import find_device
 
 if TYPE_CHECKING:
-    from fastbandit.neural.mlp import Trainer
+    from fastbandit.neural.mlp import Shape, Trainer
 
 BATCH = 512
 FIELDS = 6
@@ -37,12 +37,12 @@ ADAGRAD = optax.scale_by_rss(eps=0)
 class Plan(NamedTuple):
     """What a compiled loop is specialised for. Other settings are `dials`: they cost nothing."""
 
-    sizes: tuple[int, ...]
+    shape: "Shape"
     loss: str
 
     @property
     def units(self) -> int:
-        return self.sizes[-1] + 1
+        return self.shape.units
 
 
 class Common(NamedTuple):
@@ -63,13 +63,23 @@ def compiled(loop: Callable[..., Any], trainer: "Trainer", small: bool) -> Calla
     dials += [trainer.optimism, coldness, trainer.prior_events, trainer.least_variance]
     on_device = jax.device_put(np.array(dials, np.float32), find_device(trainer.device))
     fuse = small and trainer.device == "cpu"
-    return partial(jitted(loop, Plan(trainer.sizes, trainer.loss), fuse), on_device)
+    return partial(jitted(loop, Plan(trainer.shape, trainer.loss), fuse), on_device)
+
+
+def is_narrow(trainer: "Trainer", candidates: int) -> bool:
+    return max(*trainer.shape.sizes, trainer.shape.units - 1, candidates) <= FUSED_WIDTH
+
+
+def _inputs(plan: Plan, weights: Array, x: Array) -> Array:
+    """What an arm's output weighs: the last layer, and the values of any crosses, which end x."""
+    width = len(x) - plan.shape.crossed
+    return jnp.concatenate([plan.shape.last_layer(weights, x[:width]), x[width:]])
 
 
 def objective(plan: Plan, weights: Array, output: Array, x: Array, reward: Array) -> Array:
     """The loss on the shown arm's output, for a reward from 0 to 1."""
-    layer = last_layer(plan.sizes, weights, x)
-    own, shared = product(layer, output), product(layer, weights[-plan.units :])
+    layer = _inputs(plan, weights, x)
+    own, shared = product(layer, output), product(layer[: plan.units], weights[-plan.units :])
     if plan.loss == "squared":
         return jnp.asarray(optax.l2_loss(own + shared, reward))
     if plan.loss == "cross_entropy":
@@ -113,6 +123,7 @@ def learn_event(
     steps = jnp.where(scaled > jnp.minimum(mean, 0.999), dials[1], dials[2]) * (weight > 0)
     units, pace = plan.units, np.full(common.weights.shape, HIDDEN_PACE, np.float32)
     pace[-units:] = SHARED_PACE
+    pace[: plan.shape.embedded] = 1
 
     def step(_: Array, before: Any) -> Any:
         values, squares = before
@@ -126,8 +137,11 @@ def learn_event(
     before = jnp.where(common.fields[0] > 0, _usual_output(plan, dials, mean), 0)
     shift = (_usual_output(plan, dials, fields[3]) - before) * (weight > 0)
     weights = common.weights + shift * (np.arange(len(pace)) == len(pace) - units)
+    units += plan.shape.crossed
     start = (weights, record[:units]), (common.squares, record[units : 2 * units])
     (weights, output), (squares, own) = lax.fori_loop(0, steps.astype(jnp.int32), step, start)
+    if plan.shape.least_slope:  # an arm whose rewards hold no surprise must lose its bonus too
+        own += (plan.shape.least_slope * weight * _inputs(plan, common.weights, x)) ** 2
     tail = record[2 * units :] + weight * np.array([1, 0, 0], np.float32)
     return Common(fields, weights, squares), jnp.concatenate([output, own, tail])
 
@@ -136,7 +150,7 @@ def odds_of(
     plan: Plan, dials: Array, common: Common, records: Array, x: Array, offered: Array
 ) -> Array:
     """(arms, events) softmax weights, of the utilities that the compiled Network estimates."""
-    units, layer = plan.units, last_layer(plan.sizes, common.weights, x).T
+    units, layer = plan.units, plan.shape.last_layer(common.weights, x).T
     outputs, squares = records[:, :units], records[:, units : 2 * units]
     if plan.loss != "policy_gradient":
         outputs += common.weights[-units:]
@@ -165,36 +179,59 @@ def with_row(array: Array, index: Array, row: Array) -> Any:
 
 
 def _learn_rows(plan: Plan, dials: Array, numbers: Array, events: Array) -> list[Array]:
-    """An event is its arm's place, its reward, its weight and its context.
+    """An event is its arm's place, its reward, its weight, its context and its crosses' cells.
 
-    All that changes goes in and out as one array, since each costs microseconds to pass.
+    All that changes goes in and out as one array, since each costs microseconds to pass: records,
+    cells of a weight and its sum of squares, then the common numbers.
     """
-    size = len(events) * (2 * plan.units + 3)
+    units, crossed = plan.units, plan.shape.crossed
+    size, width = len(events) * (2 * units + 3), events.shape[1] - crossed
 
     def learn_row(row: Array, state: Any) -> Any:
-        (common, records), event = state, row_of(events, row)
-        arm = event[0].astype(jnp.int32)
-        common, record = learn_event(
-            plan, dials, common, row_of(records, arm), event[3:], event[1], event[2]
-        )
-        return common, with_row(records, arm, record)
+        (records, cells, common), event = state, row_of(events, row)
+        arm, x = event[0].astype(jnp.int32), event[3:width]
+        record = row_of(records, arm)
+        if crossed:  # for this event, its cells are part of the output
+            own = cells[at := event[width:].astype(jnp.int32)]
+            pieces = record[:units], own[:, 0], record[units:-3], own[:, 1], record[-3:]
+            record = jnp.concatenate(pieces)
+            x = jnp.concatenate([x, plan.shape.cross_value * (at >= 0)])
+        common, record = learn_event(plan, dials, common, record, x, event[1], event[2])
+        if crossed:
+            pairs = record[:-3].reshape(2, -1)
+            cells = cells.at[at].add(pairs[:, units:].T - own)
+            record = jnp.concatenate([pairs[:, :units].ravel(), record[-3:]])
+        return with_row(records, arm, record), cells, common
 
-    start = Common.split(numbers[size:]), numbers[:size].reshape(len(events), -1)
+    records, cells, common = jnp.split(numbers, [size, size + 2 * crossed * len(events)])
+    start = records.reshape(len(events), -1), cells.reshape(-1, 2), Common.split(common)
     count = jnp.count_nonzero(events[:, 0] >= 0)
-    common, records = lax.fori_loop(0, count, learn_row, start)
-    return [jnp.concatenate([records.ravel(), *common]), count]
+    records, cells, learnt = lax.fori_loop(0, count, learn_row, start)
+    return [jnp.concatenate([records.ravel(), cells.ravel(), *learnt]), count]
 
 
 def learn(
     trainer: "Trainer", common: Floats, records: Floats, which: list[int], rows: Floats
-) -> tuple[Any, Any]:
-    """Row i, of reward, weight and context, teaches records[which[i]]. Returns both as they end."""
-    room = 1 if len(rows) == 1 else BATCH
+) -> tuple[Any, Floats]:
+    """Row i, of reward, weight, context and buckets, teaches records[which[i]]. Returns the common
+    numbers and the records as they end."""
+    room, crossed = 1 if len(rows) == 1 else BATCH, trainer.shape.crossed
+    head, width = 2 * trainer.shape.units + 3, rows.shape[1] - crossed
     events = np.full((room, 1 + rows.shape[1]), -1, np.float32)
     events[: len(rows), 0], events[: len(rows), 1:] = which, rows
     np.minimum(events[:, 2], HEAVIEST, out=events[:, 2])
-    events[: len(rows), 3:] = squashed(rows[:, 2:])
-    numbers = np.concatenate([padded(records, room).ravel(), common], dtype=np.float32)
-    loop = compiled(_learn_rows, trainer, len(common) <= 2 * FUSED_WEIGHTS)
-    numbers = np.asarray(loop(numbers, events)[0])
-    return numbers[-len(common) :], numbers[: records.size].reshape(records.shape)
+    events[: len(rows), 3 : 1 + width] = squashed(rows[:, 2:width])
+    parts = [padded(records[:, :head], room).ravel(), common]
+    if crossed:  # only the buckets that these rows touch go to JAX
+        buckets = rows[:, width:].astype(int)
+        starts = np.array(which)[:, None] * records.shape[1] + head + 2 * buckets
+        touched, places = np.unique(starts[buckets >= 0], return_inverse=True)
+        events[: len(rows), 1 + width :][buckets >= 0] = places
+        cells = touched[:, None] + (0, 1)
+        parts.insert(1, padded(records.take(cells), room * crossed, 1).ravel())
+    loop = compiled(_learn_rows, trainer, len(common) <= 2 * FUSED_WEIGHTS and not crossed)
+    numbers = np.asarray(loop(np.concatenate(parts, dtype=np.float32), events)[0])
+    records[:, :head] = numbers[: len(records) * head].reshape(-1, head)
+    if crossed:
+        records.put(cells, numbers[room * head :][: cells.size])
+    return numbers[-len(common) :], records

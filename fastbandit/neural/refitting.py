@@ -37,8 +37,7 @@ def refit(
     scale = rewards.std()
     if not scale:
         return weights
-    random, shares = np.random.default_rng(seed), np.cumsum(importance)
-    rows = np.searchsorted(shares, random.random((STEPS, BATCH)) * shares[-1])
+    rows = draw_rows(random := np.random.default_rng(seed), importance, (STEPS, BATCH))
     x, keep = squashed(contexts[rows]), 1 - DROPOUT * min(FEW / len(rewards), 1)
     x *= (random.random(x.shape, np.float32) < keep) / np.float32(keep)
     arms, shown = np.unique(which[rows], return_inverse=True)
@@ -52,6 +51,14 @@ def refit(
     dials = jax.device_put(dials, find_device(refitter.device))
     trained = np.asarray(_train(refitter.sizes, dials, start, batches))
     return trained if np.isfinite(trained).all() else weights
+
+
+def draw_rows(
+    random: np.random.Generator, importance: Floats, shape: tuple[int, ...]
+) -> NDArray[np.intp]:
+    """Events for minibatches, each in proportion to its weight."""
+    shares = np.cumsum(importance)
+    return np.asarray(np.searchsorted(shares, random.random(shape) * shares[-1]))
 
 
 @partial(jax.jit, static_argnums=0)

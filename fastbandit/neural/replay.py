@@ -15,10 +15,10 @@ from jax import Array, lax
 from fastbandit.aliases import Codes, Floats
 from fastbandit.neural.layers import padded, squashed
 from fastbandit.neural.online import (
-    FUSED_WIDTH,
     Common,
     Plan,
     compiled,
+    is_narrow,
     learn_event,
     odds_of,
     room_for,
@@ -84,7 +84,7 @@ class Lockstep:
         )
         log = padded(x, room), places, padded(facts, room), np.int32(len(x))
         stacked = map(np.stack, zip(*starts, strict=True))
-        loop = compiled(_replay_runs, trainer, max(*trainer.sizes, places.shape[1]) <= FUSED_WIDTH)
+        loop = compiled(_replay_runs, trainer, is_narrow(trainer, places.shape[1]))
         ends = map(np.asarray, loop(log, *stacked))
         for run, network, common, records, matched in zip(
             self.runs, self.networks, *ends, strict=True

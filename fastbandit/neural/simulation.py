@@ -9,10 +9,10 @@ from jax import Array, lax
 from fastbandit.aliases import Codes, Floats
 from fastbandit.neural.layers import padded, squashed
 from fastbandit.neural.online import (
-    FUSED_WIDTH,
     Common,
     Plan,
     compiled,
+    is_narrow,
     learn_event,
     odds_of,
     room_for,
@@ -28,7 +28,7 @@ def play(trial: Trial, steps: Steps, contexts: Floats) -> Codes:
     network, places = trial.policy._estimator, np.zeros(steps.size, np.int32)
     trainer, count = network.trainer, len(steps.arms)
     first_tie, room = trial.policy.ties == "first" and not trainer.temperature, room_for(count)
-    loop = compiled(_play_rows, trainer, max(*trainer.sizes, room) <= FUSED_WIDTH)
+    loop = compiled(_play_rows, trainer, is_narrow(trainer, room))
     for start in range(0, steps.size, CHUNK):
         if trial.is_halted:
             break

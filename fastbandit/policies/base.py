@@ -188,6 +188,13 @@ class Policy(SlateEntry):
 
         save(self, path)
 
+    def _context(self, x: Any) -> Floats:
+        assert self._schema is not None
+        Encoder(self._schema.width, self._schema.fields).fill(
+            x, row := np.empty(self._schema.width)
+        )
+        return row
+
     def _encode(self, table: Table | None, rows: int) -> Floats:
         if self._schema is None:
             return np.empty((rows if table is None else _row_count(table), 0))

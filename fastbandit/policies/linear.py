@@ -5,7 +5,7 @@ from typing import Any, Unpack
 from fastbandit.aliases import Features
 from fastbandit.policies.base import FadingOptions, FadingPolicy, Setting
 from fastbandit.schema import MAX_WIDTH, Schema
-from fastbandit.settings import number
+from fastbandit.settings import flag, number
 from fastbandit_kernels.agents import Agent, Optimist, Sampler
 from fastbandit_kernels.hybrid import Hybrid
 from fastbandit_kernels.logistic import Logistic
@@ -28,9 +28,7 @@ class LinearPolicy(FadingPolicy):
         /,
         **options: Unpack[FadingOptions],
     ) -> None:
-        if intercept not in (True, False):
-            raise TypeError(f"intercept must be True or False, got {intercept!r}")
-        shared = {"l2": number("l2", l2, 1e-30), "intercept": bool(intercept)}
+        shared = {"l2": number("l2", l2, 1e-30), "intercept": flag("intercept", intercept)}
         super().__init__({"features": Schema(features).features, **settings, **shared}, **options)
 
     @property

@@ -5,23 +5,15 @@ from typing import Any
 
 import numpy as np
 
+import fastbandit
 from fastbandit.aliases import Floats
-from fastbandit.neural.mlp import MLPBandit
-from fastbandit.neural.neural_linear import NeuralLinear
-from fastbandit.policies.averaging import UCB1, EpsilonGreedy, Random, Softmax
 from fastbandit.policies.base import Policy
-from fastbandit.policies.hierarchical import Hierarchical
-from fastbandit.policies.linear import HybridLinUCB, LinGreedy, LinTS, LinUCB, LogisticUCB
-from fastbandit.policies.thompson import GaussianThompson, Thompson
 
 # A file can name these and nothing else.
-KINDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(Random, EpsilonGreedy, UCB1, Softmax, Thompson, GaussianThompson),
-        *(LinUCB, LinTS, LinGreedy, LogisticUCB, HybridLinUCB),
-        *(Hierarchical, MLPBandit, NeuralLinear),
-    )
+KINDS = {
+    *("Random", "EpsilonGreedy", "UCB1", "Softmax", "Thompson", "GaussianThompson"),
+    *("LinUCB", "LinTS", "LinGreedy", "LogisticUCB", "HybridLinUCB"),
+    *("Hierarchical", "MLPBandit", "NeuralLinear", "WideDeepBandit", "TwoTowerBandit"),
 }
 
 
@@ -45,7 +37,7 @@ def unpack_policy(fields: dict[str, Any], arrays: dict[str, Floats], seed: int |
 
 def _pack_design(policy: Policy) -> dict[str, Any]:
     name = type(policy).__name__
-    if KINDS.get(name) is not type(policy):
+    if name not in KINDS or getattr(fastbandit, name) is not type(policy):
         raise TypeError(f"only fastbandit's own policies can be saved, got a subclass, {name}")
     settings = {key: _pack_setting(value) for key, value in policy._settings.items()}
     return {"class": name, "settings": settings}
@@ -53,7 +45,9 @@ def _pack_design(policy: Policy) -> dict[str, Any]:
 
 def _unpack_design(fields: dict[str, Any], **options: Any) -> Policy:
     settings = {key: _unpack_setting(value) for key, value in fields["settings"].items()}
-    policy: Policy = KINDS[fields["class"]](**settings, **options)
+    if fields["class"] not in KINDS:
+        raise KeyError(fields["class"])
+    policy: Policy = getattr(fastbandit, fields["class"])(**settings, **options)
     return policy
 
 

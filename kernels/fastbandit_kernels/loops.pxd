@@ -35,6 +35,8 @@ cdef struct Loops:
     double (*solve)(const Table*, Query*, int) noexcept nogil
     bint (*absorb)(const Table*, int, const Batch*, const int*, Py_ssize_t) noexcept nogil
     void (*tighten)(const Table*, int) noexcept nogil
+    double (*inner)(const double*, const double*, int) noexcept nogil
+    void (*affine)(const double*, const double*, int, int, double*) noexcept nogil
 
 
 cdef inline Py_ssize_t panel_start(Py_ssize_t panel) noexcept nogil:

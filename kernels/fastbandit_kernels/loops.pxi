@@ -93,6 +93,7 @@ cdef inline void* scratch(Py_ssize_t size, double** start) noexcept nogil:
 include "loops_score.pxi"
 include "loops_foresee.pxi"
 include "loops_learn.pxi"
+include "loops_layers.pxi"
 
 
 cdef enum Job:
@@ -208,6 +209,6 @@ cdef Loops loops = Loops(
     read=read, estimate=estimate, contend=contend_any, is_beaten=is_beaten_any,
     foresee=foresee_any, sift=sift_any, sift_draws=sift_draws_any, learn=learn, mean=mean_any,
     variance=variance_any, solve=solve, absorb=absorb, tighten=tighten,
-    estimate_rows=estimate_rows_any,
+    estimate_rows=estimate_rows_any, inner=inner, affine=affine,
 )
 LOOPS = PyCapsule_New(&loops, "loops", NULL)

@@ -1,8 +1,9 @@
 """A network with an output for each arm. It is read here, and taught by a trainer from outside.
 
 An arm's record is its output's weights, their sums of squared gradients, the weight of its events,
-and a Pending. Common numbers are the fields below, then the trunk's weights and those of an output
-that all arms share, then their sums of squared gradients.
+and a Pending; then a weight and such a sum for each bucket of any crosses. Common numbers are the
+fields below, then the trunk's weights and those of an output that all arms share, then their sums
+of squared gradients.
 """
 
 cimport cython
@@ -18,6 +19,7 @@ from fastbandit_kernels.pending cimport (
 )
 from fastbandit_kernels.records cimport Query, head_of
 from fastbandit_kernels.trunk cimport Trunk
+from fastbandit_kernels.wide cimport Crosses
 
 import numpy as np
 
@@ -32,41 +34,56 @@ cdef enum:
     QUEUE = 512
 
 
+cdef struct Reading:  # of a context; it leads a query's scratch, and points into the rest
+    double* values  # the last layer's that are not 0
+    int* places  # and where they stand in it
+    int count
+    double* buckets  # one a cross, or -1
+
+
 @cython.final
 cdef class Network(Estimator):
     cdef readonly object trainer
     cdef Trunk trunk
+    cdef Crosses crosses
+    cdef int crossed  # how many there are
     cdef int units  # of the last layer, and a constant one before them
     cdef bint linear  # outputs have no sigmoid
     cdef bint shares  # the shared output is added to each arm's
-    cdef double optimism, click_weight, first_squares, evidence, least_variance
+    cdef double optimism, click_weight, first_squares, evidence, least_variance, cross_value
     cdef object queue_arrays
     cdef int* queued_slots
-    cdef double* queued  # rows of reward, weight and context
+    cdef double* queued  # rows of reward, weight, context and buckets
+    cdef Py_ssize_t row_size
     cdef int waiting
 
-    def __init__(self, trainer):
-        self.trainer = trainer
-        self.trunk = Trunk(trainer.sizes)
-        self.inputs, self.units = trainer.sizes[0], self.trunk.outputs + 1
+    def __init__(self, trainer, Trunk trunk not None, Crosses crosses=None):
+        self.trainer, self.trunk, self.crosses = trainer, trunk, crosses
+        self.inputs, self.units = trunk.inputs, trunk.outputs + 1
+        cdef Py_ssize_t buckets = crosses.buckets if crosses else 0, i
+        self.crossed, self.cross_value = crosses.count if crosses else 0, trainer.shape.cross_value
         self.linear, self.shares = trainer.loss == "squared", trainer.loss != "policy_gradient"
         self.optimism, self.first_squares = trainer.optimism, trainer.first_squares
         self.click_weight = trainer.positive_steps / trainer.negative_steps
         self.evidence, self.least_variance = trainer.prior_events, trainer.least_variance
         self.entangled = self.deferred = self.fallible = True
-        self.ticket_size, self.scratch = 1, self.trunk.scratch + 2 * self.units
-        self.cost = 40 + 3 * self.units + self.trunk.size / 16
+        self.ticket_size, self.row_size = 1, 2 + self.inputs + self.crossed
+        self.scratch = sizeof(Reading) // 8 + 2 * self.units + self.crossed
+        self.scratch += max(trunk.scratch, <Py_ssize_t>self.inputs)
+        self.cost = 40 + 3 * (self.units + self.crossed) + self.trunk.size / 16
 
         self.shape_common(FIELDS + 2 * (self.trunk.size + self.units))
         self.common[<int>HIGHEST], self.common[<int>MEAN] = 1, 0.5
         self.common_array[FIELDS + self.trunk.size + self.units:] = self.first_squares
-        self.shape(2 * self.units + 3, 0, 1)
+        self.shape(2 * self.units + 3, 2 * buckets, 1)
         memset(self.table.heads, 0, 8 * self.table.head_size)
         for i in range(self.units):
             self.table.heads[self.units + i] = self.first_squares
-        self.queue_arrays = np.empty(QUEUE, np.int32), np.empty((QUEUE, 2 + self.inputs))
+        for i in range(buckets):
+            self.table.bodies[0][2 * i], self.table.bodies[0][2 * i + 1] = 0, self.first_squares
+        self.queue_arrays = np.empty(QUEUE, np.int32), np.empty((QUEUE, self.row_size))
         self.queued_slots = ints(self.queue_arrays[0], QUEUE)
-        self.queued = doubles(self.queue_arrays[1], QUEUE * (2 + self.inputs))
+        self.queued = doubles(self.queue_arrays[1], QUEUE * self.row_size)
 
     cdef int reseed(self, Stream key) except -1:
         if not self.common[<int>EVENTS]:
@@ -74,26 +91,39 @@ cdef class Network(Estimator):
         return 0
 
     cdef void read(self, Query* query) noexcept nogil:
-        """Leaves the last layer and its squares in the scratch, and the shared output in norm."""
+        """Leaves a Reading in the scratch, and the shared output in norm."""
         cdef const double* weights = self.common + <int>FIELDS
-        cdef double* layer = self.trunk.forward(
-            weights, query.context, query.scratch + 2 * self.units
-        ) - 1
-        cdef int j
-        layer[0], query.norm = 1, 0
+        cdef Reading* reading = <Reading*>query.scratch
+        cdef double* values = <double*>(reading + 1)
+        cdef int* places = <int*>(values + self.units)
+        reading[0] = Reading(values, places, 0, values + 2 * self.units)
+        cdef double* rest = reading.buckets + self.crossed
+        if self.crossed:
+            self.crosses.find(query.context, <int*>rest, reading.buckets)
+        cdef double* layer = self.trunk.forward(weights, query.context, rest) - 1
+        cdef int j, count = 0
+        layer[0] = 1
         for j in range(self.units):
-            query.scratch[j], query.scratch[self.units + j] = layer[j], layer[j] * layer[j]
-            query.norm += layer[j] * weights[self.trunk.size + j]
+            values[count], places[count] = layer[j], j
+            count += layer[j] != 0
+        reading.count = count
+        query.norm = self.trunk.loops.inner(layer, weights + self.trunk.size, self.units)
 
     cdef inline double output(self, const Query* query, int slot, double* bonus) noexcept nogil:
         """An arm's output before any sigmoid, and the allowance for what it has not yet seen."""
+        cdef const Reading* reading = <Reading*>query.scratch
         cdef const double* record = head_of(&self.table, slot)
-        cdef double total = query.norm if self.shares else 0, doubt = 0, mean, variance
+        cdef double total = query.norm if self.shares else 0, doubt = 0, value, mean, variance
         cdef int j
-        for j in range(self.units):
-            if query.scratch[j]:
-                total += query.scratch[j] * record[j]
-                doubt += query.scratch[self.units + j] / record[self.units + j]
+        for j in range(reading.count):
+            value = reading.values[j]
+            total += value * record[reading.places[j]]
+            doubt += value * value / record[self.units + reading.places[j]]
+        for j in range(self.crossed):
+            if reading.buckets[j] >= 0:
+                record = self.table.bodies[slot] + 2 * <Py_ssize_t>reading.buckets[j]
+                total += self.cross_value * record[0]
+                doubt += self.cross_value * self.cross_value / record[1]
         if self.pending(slot).count:  # each will add about the rewards' variance to the squares
             mean = self.common[<int>MEAN]
             variance = mean * (1 - mean) + self.least_variance
@@ -150,9 +180,11 @@ cdef class Network(Estimator):
         return True
 
     cdef int teach(self, Query* query, int slot, double reward, double weight) except -1 nogil:
-        cdef double* row = self.queued + self.waiting * <Py_ssize_t>(2 + self.inputs)
+        cdef double* row = self.queued + self.waiting * self.row_size
         self.queued_slots[self.waiting], row[0], row[1] = slot, reward, weight
         memcpy(row + 2, query.context, 8 * self.inputs)
+        if self.crossed:
+            memcpy(row + 2 + self.inputs, (<Reading*>query.scratch).buckets, 8 * self.crossed)
         self.waiting += 1
         return self.settle() if self.waiting == QUEUE else 0
 
@@ -172,18 +204,19 @@ cdef class Network(Estimator):
             self.common_array, self.export(slots), which, self.queue_arrays[1][:count]
         ))
         for row in range(count):
-            self.total_weight += self.queued[row * <Py_ssize_t>(2 + self.inputs) + 1]
+            self.total_weight += self.queued[row * self.row_size + 1]
         return 0
 
     def take(self, slots, common, learnt):
         """Keeps what a trainer returns: of each record, all but the Pending."""
-        cdef Py_ssize_t size = 2 * self.units + 1, row
-        learnt = np.ascontiguousarray(learnt[:, :size], float)
+        cdef Py_ssize_t size = self.record_size, head = self.table.head_size, row
+        learnt = np.ascontiguousarray(learnt, float)
         cdef const double* source = doubles(learnt, len(slots) * size)
         cdef const int* slot = ints(slots, len(slots))
         self.adopt_common(common)
         for row in range(len(slots)):
-            memcpy(head_of(&self.table, slot[row]), source + row * size, 8 * size)
+            memcpy(head_of(&self.table, slot[row]), source + row * size, 8 * head - sizeof(Pending))
+            memcpy(self.table.bodies[slot[row]], source + row * size + head, 8 * (size - head))
 
     cdef int show(self, Query* query, int slot, double reward, double* ticket) except -1 nogil:
         cdef double bonus, output = self.output(query, slot, &bonus) if self.shares else query.norm

@@ -27,5 +27,8 @@ cdef class Ridge(Estimator):
     cdef int set_factors(self, object records, tuple model) except -1
 
 
+cdef const Loops* load_loops() except NULL
+
+
 cdef inline double* fields_of(const Table* table, int slot) noexcept nogil:
     return table.heads + slot * table.head_size + table.padded

@@ -1,13 +1,13 @@
-cimport cython
-
 from fastbandit_kernels.draws cimport Stream
+from fastbandit_kernels.loops cimport Loops
 
 
-@cython.final
 cdef class Trunk:
+    cdef Loops loops
     cdef object size_array
     cdef const int* sizes
     cdef int layers
+    cdef int inputs
     cdef int outputs
     cdef Py_ssize_t size  # of its weights
     cdef Py_ssize_t scratch
@@ -16,3 +16,4 @@ cdef class Trunk:
     cdef double* forward(
         self, const double* weights, const double* context, double* scratch
     ) noexcept nogil
+    cdef double* climb(self, const double* weights, double* scratch) noexcept nogil

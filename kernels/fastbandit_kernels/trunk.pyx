@@ -3,12 +3,12 @@
 A layer's weights are a row of biases, then a row for each of its inputs.
 """
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport asinh, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastbandit_kernels.arrays cimport ints
+from fastbandit_kernels.ridge cimport load_loops
 from fastbandit_kernels.variates cimport bitgen_t, random_standard_normal, source_of
 
 import numpy as np
@@ -16,14 +16,13 @@ import numpy as np
 cnp.import_array()
 
 
-@cython.final
 cdef class Trunk:
     def __init__(self, sizes):
         """The width of a context, then of each layer."""
         self.size_array, self.layers = np.array(sizes, np.int32), len(sizes) - 1
         self.sizes, self.outputs = ints(self.size_array, len(sizes)), sizes[self.layers]
         self.size = sum([(sizes[i] + 1) * sizes[i + 1] for i in range(self.layers)])
-        self.scratch = 2 * (max(sizes) + 1)
+        self.loops, self.inputs, self.scratch = load_loops()[0], sizes[0], 2 * (max(sizes) + 1)
 
     cdef void start(self, double* weights, Stream stream) noexcept:
         """A layer with room for it starts with two units for each input, which pass on its two
@@ -48,23 +47,21 @@ cdef class Trunk:
         self, const double* weights, const double* context, double* scratch
     ) noexcept nogil:
         """Returns the last layer's outputs, with room for one number before them."""
+        cdef int i
+        for i in range(self.inputs):  # leaves small numbers be, and tames huge ones
+            scratch[1 + i] = asinh(context[i]) if context[i] else 0
+        return self.climb(weights, scratch)
+
+    cdef double* climb(self, const double* weights, double* scratch) noexcept nogil:
+        """The same for inputs that stand in the scratch, from its second number on."""
         cdef double* given = scratch + 1
         cdef double* made = scratch + 1 + self.scratch // 2
-        cdef Py_ssize_t inputs, units, i, j
-        cdef double value
+        cdef Py_ssize_t inputs, units, j
         cdef int layer
-        for i in range(self.sizes[0]):  # leaves small numbers be, and tames huge ones
-            given[i] = asinh(context[i]) if context[i] else 0
         for layer in range(self.layers):
             inputs, units = self.sizes[layer], self.sizes[layer + 1]
-            memcpy(made, weights, 8 * units)
-            for i in range(inputs):
-                weights += units
-                value = given[i]
-                if value:
-                    for j in range(units):
-                        made[j] += value * weights[j]
+            self.loops.affine(weights, given, inputs, units, made)
             for j in range(units):
                 made[j] = made[j] if made[j] > 0 else 0
-            given, made, weights = made, given, weights + units
+            given, made, weights = made, given, weights + (inputs + 1) * units
         return given
