@@ -32,4 +32,4 @@ def test_pages(page, tmp_path, monkeypatch):
     names = {"fb": fb}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(example, names)
-    assert any(isinstance(value, fb.Policy | fb.Log) for value in names.values())
+    assert any(isinstance(value, fb.Policy | fb.Log | fb.rl.Agent) for value in names.values())

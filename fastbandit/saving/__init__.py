@@ -14,7 +14,12 @@ from fastbandit.saving.joiners import pack_joiner, unpack_joiner
 from fastbandit.saving.policies import KINDS, pack_policy, unpack_policy
 from fastbandit.settings import random_key
 
-FEED_KINDS = "InterestSelector", "QuotaTuner"
+# Only a file of one of these makes the core load its package.
+PACKAGES = {
+    **dict.fromkeys(("InterestSelector", "QuotaTuner"), "feed"),
+    **dict.fromkeys(("QLearning", "Sarsa", "SarsaLambda", "PageValues"), "rl"),
+    **dict.fromkeys(("DQN", "ActorCritic", "DDPG"), "rl"),
+}
 
 
 def save(saved: Any, path: str | os.PathLike[str], **extras: Any) -> None:
@@ -23,7 +28,7 @@ def save(saved: Any, path: str | os.PathLike[str], **extras: Any) -> None:
 
 
 def load(path: str | os.PathLike[str], *, seed: int | None = None) -> Any:
-    """The policy, Joiner or part of a feed that `save` wrote.
+    """The policy, Joiner, agent or part of a feed that `save` wrote.
 
     A seeded policy goes on where it stopped, and an unseeded one draws fresh entropy; `seed`
     restarts either from that seed.
@@ -65,8 +70,8 @@ def restore(file: IO[bytes], name: str, seed: int | None = None) -> tuple[Any, d
             if "joiner" in header:
                 return unpack_joiner(policy, header["joiner"], arrays["contexts"]), header
             return policy, header
-        if kind in FEED_KINDS:  # only such a file makes the core load the feed
-            built = getattr(import_module("fastbandit.feed"), kind)
+        if kind in PACKAGES:
+            built = getattr(import_module(f"fastbandit.{PACKAGES[kind]}"), kind)
             return built._unpack(header["policy"], arrays, seed), header
     except container.MALFORMED as error:
         raise container.malformed(name, error) from None
