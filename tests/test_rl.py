@@ -16,13 +16,13 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from line_up import FIXTURES
 
 import fastbandit as fb
 from fastbandit import rl, saving
 from fastbandit.rl import descent, losses, networks
 from fastbandit.rl.spaces import describe, rebuild
 from fastbandit.saving import container
-from line_up import FIXTURES
 
 TABULAR, NEURAL = (
     ["QLearning", "Sarsa", "SarsaLambda", "PageValues"],
@@ -279,11 +279,10 @@ def test_compiled_training_learns_to_shun_clickbait(name):
 
 
 def test_compiled_visits_are_the_environments_and_a_time_limit_is_not_an_ending():
-    env, agents = gym.wrappers.TimeLimit(rl.Visit(6), 3), []
-    for given in env, gym.Wrapper(env):
-        agents.append(rl.ActorCritic(env.observation_space, env.action_space, 0, hidden=16))
-        agents[-1]._dials[1] = 0  # so that both keep choosing evenly
-    compiled, stepped = (a.train(e, 6400) for a, e in zip(agents, (env, given), strict=True))
+    env, agents = gym.wrappers.TimeLimit(rl.Visit(6), 3), [made("ActorCritic") for _ in range(2)]
+    for agent in agents:
+        agent._dials[1] = 0  # no learning, so that both keep choosing evenly
+    compiled, stepped = agents[0].train(env, 6400), agents[1].train(gym.Wrapper(env), 6400)
     assert (compiled.max(), len(compiled)) == (3, pytest.approx(len(stepped), rel=0.04))
     assert compiled.mean() == pytest.approx(stepped.mean(), abs=0.06)
     rows = agents[0]._memory
