@@ -204,6 +204,16 @@ def test_two_towers_rank_by_click_rate_and_not_by_exposure():
     assert policy.select_batch([[1], [-1]]).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("outlier", [-20, 50])
+def test_one_odd_reward_does_not_flatten_the_rest(outlier):
+    rng = np.random.default_rng(0)
+    shown, taste = rng.integers(5, size=(2, 3000))
+    rewards = np.append(outlier, rng.random(2999) < np.where(shown == taste, 0.4, 0.03)[1:])
+    policy = fb.TwoTowerBandit(5, 1, seed=0)
+    policy.update_batch(shown, rewards, np.eye(5)[taste])
+    assert policy.retrieve_batch(np.eye(5), 1).ravel().tolist() == [0, 1, 2, 3, 4]
+
+
 def test_two_towers_are_a_feeds_channel(towers):
     policy, _, users = towers
     top = policy.retrieve(users[0], 8)
@@ -233,14 +243,15 @@ def test_propensity_weights_recover_the_best_policy_where_plain_fitting_fails(ki
 
 def test_counterfactual_weights_are_inverse_propensities_up_to_a_cap():
     columns = ["a", "b", "b"], [1, 0, 1], [[0.5]] * 3
+    greedy = fb.Log(["a", "b"] * 50, [1] * 100, propensities=[0.5] * 2 + [1] * 98)
     log = fb.Log(*columns, propensities=[0.5, 0.125, 1e-6], weights=[3, 1, 1])
     expected = fb.LinUCB(1)
     expected.update_batch(*columns, weights=[3, 4, 10])
     fitted = fb.fit(fb.LinUCB(1), log, counterfactual=True, max_weight=10)
     assert fitted.scores([1]) == expected.scores([1])
-    for propensities, cause in (None, "no propensities"), ([1, 1, 1], "never explored"):
+    for bad, cause in (fb.Log(*columns), "no propensities"), (greedy, "never explored"):
         with pytest.raises(ValueError, match=cause):
-            fb.fit(fb.LinUCB(1), fb.Log(*columns, propensities=propensities), counterfactual=True)
+            fb.fit(fb.Thompson(), bad, counterfactual=True)
 
 
 def test_the_core_imports_neither_the_recommenders_nor_the_agents():

@@ -59,7 +59,8 @@ def train(
     shares = np.bincount(which, importance, catalogue) / importance.sum()
     log_chances = np.log(BATCH * shares + EVEN / catalogue)[items].astype(np.float32)
     taught, places = np.unique(items, return_inverse=True)
-    bodies = padded(bodies_of(taught), max(1 << 2 * -(-len(taught).bit_length() // 2), 256))
+    room = max(len(taught), min(catalogue, 1 << 17), 4096)  # steady, since a new one compiles
+    bodies = padded(bodies_of(taught), 1 << (room - 1).bit_length())
     start = weights.astype(np.float32), bodies[:, :size], squashed(bodies[:, size:])
     values, own, features = jax.device_put(start, find_device(trainer.device))
     state = _start(values)

@@ -11,7 +11,12 @@ from fastbandit.aliases import Floats
 from fastbandit.evaluation.cluster import run_tasks
 from fastbandit.evaluation.guests import require_compiled
 from fastbandit.evaluation.source import Source
-from fastbandit.evaluation.traffic import check_categories, in_time_order, require_propensities
+from fastbandit.evaluation.traffic import (
+    check_categories,
+    examine,
+    in_time_order,
+    require_propensities,
+)
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit.policies.merging import merge
@@ -19,6 +24,7 @@ from fastbandit.settings import flag, number
 
 Kind = TypeVar("Kind", bound=Policy)
 STRETCH_CELLS = 1 << 23
+LEAST_SUPPORT = 0.9
 
 
 def fit(
@@ -88,10 +94,10 @@ def _fit_shard(
 
 def _debiasing(log: Log, cap: float) -> Floats:
     propensities, sizes = require_propensities(log), log._offers.sizes()
-    if propensities.min() == 1 and sizes.max() > 1:
+    if (findings := examine(log)).support < LEAST_SUPPORT and not findings.pools_unknown:
         raise ValueError(
-            "the logger never explored, since every propensity is 1, so no weights can undo its "
-            "bias: log with epsilon above 0"
+            f"the logger never explored {1 - findings.support:.0%} of the candidates, so no "
+            "weights can undo its bias: log with epsilon above 0, and record the candidates"
         )
     weights: Floats = np.minimum(1 / np.maximum(propensities * sizes, 1e-20), cap)
     return weights if log.weights is None else weights * log.weights

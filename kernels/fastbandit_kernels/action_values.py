@@ -7,7 +7,7 @@ from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastbandit_kernels.estimators import Floats, Loop, _compiled
+from fastbandit_kernels.estimators import Floats, Loop, compiled
 
 Whole: TypeAlias = NDArray[np.int64]
 # The discount, the step size and epsilon (each FALLING or fixed), and a trace's decay a step.
@@ -163,8 +163,8 @@ def _learn_page(
         table[state, item, VALUE] += size * (target - table[state, item, VALUE])
 
 
-choose, learn = _compiled(_choose), _compiled(_learn)
-choose_page, learn_page = _compiled(_choose_page), _compiled(_learn_page)
+choose, learn = compiled(_choose), compiled(_learn)
+choose_page, learn_page = compiled(_choose_page), compiled(_learn_page)
 
 
 @_inlined
@@ -181,7 +181,7 @@ def _move(
     return reward, taught, following, ends
 
 
-@_compiled
+@compiled
 def train(
     table: Floats,
     dials: Dials,
@@ -220,7 +220,7 @@ def train(
     return ended, (state, elapsed, earned)
 
 
-@_compiled
+@compiled
 def train_pages(
     table: Floats,
     dials: Dials,

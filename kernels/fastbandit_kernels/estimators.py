@@ -18,14 +18,14 @@ EVENTS, REWARD, WEIGHT, WEIGHT_SQUARED, WEIGHTED, DIRECT, ROBUST, TAMED, LEFT, M
 TOLERANCE = 1e-4  # of a sum of probabilities, which may have been 32-bit or rounded
 
 
-def _compiled(loop: Loop) -> Loop:
+def compiled(loop: Loop) -> Loop:
     try:
         return numba.njit(nogil=True, cache=True, error_model="numpy")(loop)  # type: ignore[no-any-return]
     except RuntimeError:  # there is nowhere to write a cache
         return numba.njit(nogil=True, error_model="numpy")(loop)  # type: ignore[no-any-return]
 
 
-@_compiled
+@compiled
 def read_chances(
     table: Floats, lines: Codes, slots: Codes, columns: Codes, pools: Pools, chosen: Floats
 ) -> int:
@@ -51,7 +51,7 @@ def read_chances(
     return -1
 
 
-@_compiled
+@compiled
 def list_chances(
     table: Floats, lines: Codes, slots: Codes, columns: Codes, pools: Pools
 ) -> tuple[Codes, Codes, Floats]:
@@ -73,7 +73,7 @@ def list_chances(
     return rows[:count], arms[:count], chances[:count]
 
 
-@_compiled
+@compiled
 def predict_linear(
     thetas: Floats, x: Floats, folds: Codes, rows: Codes, arms: Codes, low: float, high: float
 ) -> Floats:
@@ -87,7 +87,7 @@ def predict_linear(
     return predictions
 
 
-@_compiled
+@compiled
 def sum_terms(
     ratios: Floats,
     rewards: Floats,
@@ -134,7 +134,7 @@ def sum_terms(
     return sums
 
 
-@_compiled
+@compiled
 def standardise(x: Floats) -> None:
     """Centres every column but the first, and scales those that hold more than 0s and 1s."""
     rows, width = x.shape

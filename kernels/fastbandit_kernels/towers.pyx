@@ -27,7 +27,7 @@ from fastbandit_kernels.codes import arm_array
 cnp.import_array()
 
 cdef enum:
-    LOWEST = 1  # rewards are scaled from these two to 0 and 1
+    LOWEST = 1  # rewards are scaled from these two to 0 and 1, and held there
     HIGHEST = 2
     DESCRIBED = 3  # how many arms have features
     FIELDS = 4
@@ -39,12 +39,20 @@ cdef struct Tally:  # of an arm's remembered events
     double serial
     double described
     double weight
-    double rewards
-    double expected  # the scaled rewards that the towers foretold
+    double rewards  # scaled
+    double expected  # what the towers foretold of them
 
 
 cdef inline double sigmoid(double logit) noexcept nogil:
     return 1 / (1 + exp(-logit))
+
+
+cdef tuple usual_range(rewards):
+    """One that a few refunds or huge orders don't stretch, and that holds rare clicks."""
+    low = np.quantile(rewards, 0.02, method="lower")
+    if low == rewards.max():  # clicks alone, or none yet
+        return (0, low) if low > 0 else (low, low + max(-low, 1))
+    return low, np.quantile(rewards[rewards > low], 0.9, method="lower")
 
 
 @cython.final
@@ -128,13 +136,12 @@ cdef class Towers(Estimator):
 
     cdef void estimate(self, Query* query) noexcept nogil:
         """In log-odds: the towers' word, moved by how the arm has done against it."""
-        cdef double low = self.common[<int>LOWEST], span = self.common[<int>HIGHEST] - low
         cdef double clicks, misses
         cdef const Tally* seen
         cdef int place
         for place in range(query.count):
             seen = self.tally(query.slots[place])
-            clicks = min(max((seen.rewards - low * seen.weight) / span, 0.0), seen.weight)
+            clicks = min(max(seen.rewards, 0.0), seen.weight)
             clicks, misses = TRUST + clicks, TRUST + (seen.weight - clicks)
             query.spread[place] = sqrt(1 / clicks + 1 / misses)
             query.mean[place] = self.logit(query, query.slots[place]) + log(
@@ -154,13 +161,12 @@ cdef class Towers(Estimator):
 
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
         self.tally(slot).weight += weight
-        self.tally(slot).rewards += weight * reward
+        self.tally(slot).rewards += weight * self.scaled(reward)
         self.tally(slot).expected += weight * sigmoid(self.logit(query, slot))
-        self.reach(reward)
 
-    cdef inline void reach(self, double reward) noexcept nogil:
-        self.common[<int>LOWEST] = min(self.common[<int>LOWEST], reward)
-        self.common[<int>HIGHEST] = max(self.common[<int>HIGHEST], reward)
+    cdef inline double scaled(self, double reward) noexcept nogil:
+        cdef double low = self.common[<int>LOWEST], span = self.common[<int>HIGHEST] - low
+        return min(max((reward - low) / span, 0.0), 1.0)
 
     cdef int ready(self) except -1:
         self.trainer.ready()
@@ -186,20 +192,18 @@ cdef class Towers(Estimator):
         self, Query* query, int slot, double old, double new, double* ticket
     ) noexcept nogil:
         if self.memory.amend(ticket[0], new):
-            self.tally(slot).rewards += new - old
-            self.reach(new)
+            self.tally(slot).rewards += self.scaled(new) - self.scaled(old)
 
     cdef int train(self) except -1:
         serials = self.heads[:self.used, 0]
         slots = np.argsort(serials)[np.count_nonzero(serials == 0):].astype(np.int32)
         which, rewards, weights, contexts = self.memory.recall(serials[slots])
-        low, high = rewards.min(), rewards.max()
-        if low == high:  # clicks alone, or none yet
-            low, high = min(low, 0), high if high > 0 else 1
+        low, high = usual_range(rewards)
         trained, taught, embeddings = self.trainer.train(
             self.memory.weight_array(), len(slots),
             lambda arms: self.export(slots[arms])[:, self.table.head_size:],
-            which, (rewards - low) / (high - low), weights, contexts, self.memory.seed(),
+            which, np.clip((rewards - low) / (high - low), 0, 1), weights, contexts,
+            self.memory.seed(),
         )
         embeddings = np.ascontiguousarray(embeddings, float)
         cdef Py_ssize_t size = self.units + 2, row
