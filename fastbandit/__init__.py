@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastbandit.aliases import Arm
 from fastbandit.neural.mlp import MLPBandit
 from fastbandit.neural.neural_linear import NeuralLinear
+from fastbandit.policies.auto import Auto
 from fastbandit.policies.averaging import UCB1, EpsilonGreedy, Random, Softmax
 from fastbandit.policies.base import Policy, Score
 from fastbandit.policies.custom import NumbaPolicy
@@ -36,6 +37,7 @@ __version__ = "0.3.0"
 __all__ = [
     "UCB1",
     "Arm",
+    "Auto",
     "Comparison",
     "Decision",
     "EpsilonGreedy",

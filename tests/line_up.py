@@ -30,6 +30,8 @@ POLICIES = {
     "NeuralLinear": partial(fb.NeuralLinear, 3, hidden=7),
     "WideDeepBandit": partial(fb.WideDeepBandit, {"n": float, "p": ["y"], "q": ["y"]}, hidden=7),
     "TwoTowerBandit": partial(fb.TwoTowerBandit, 3, 2, hidden=7),
+    "Auto": partial(fb.Auto, 3),
+    "BlindAuto": fb.Auto,
     "FadingThompson": partial(fb.Thompson, half_life=500),
     "FadingLinTS": partial(fb.LinTS, 3, half_life=500),
     "MixedHierarchical": partial(
@@ -41,10 +43,11 @@ POLICIES = {
 ONLINE = {"MLPBandit", "WideDeepBandit"}  # networks that take 32-bit gradient steps at each event
 REFITTED = {"NeuralLinear", "TwoTowerBandit"}
 NEURAL = ONLINE | REFITTED
+AUTO = {"Auto", "BlindAuto"}
 FADING = {"FadingThompson", "FadingLinTS", "MixedHierarchical"}
 DEFERRED = {"LogisticUCB", "MixedHierarchical", *ONLINE}  # they learn once a reward is final
 ROUTED = {"Hierarchical", "MixedHierarchical"}
-ORDER_FREE = [name for name in POLICIES if name not in NEURAL | FADING | DEFERRED | ROUTED]
+ORDER_FREE = [name for name in POLICIES if name not in NEURAL | AUTO | FADING | DEFERRED | ROUTED]
 ARMS = ["a", "b", 3, 4]
 X = [0.2, -0.4, 1.0]
 

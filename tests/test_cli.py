@@ -78,6 +78,12 @@ def test_tune_crosses_grids(run):
     assert "alpha=" in run("tune", "--events", 4000)[1]
 
 
+def test_a_saved_file_that_holds_no_policy_is_named(run, tmp_path):
+    fb.feed.InterestSelector().save(saved := tmp_path / "interests.fb")
+    status, _, error = run("replay", "--policy", saved)
+    assert (status, "got InterestSelector" in error) == (2, True)
+
+
 def test_evaluate_judges_a_saved_policy_whole_and_a_named_one_on_the_later_part(run, tmp_path):
     fb.Random().save(saved := tmp_path / "random.fb")
     for policy, events in (saved, 4000), ("linucb", 2000):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from line_up import (
     ARMS,
+    AUTO,
     FADING,
     FIXTURES,
     NEURAL,
@@ -172,7 +173,7 @@ def test_a_weight_scales_an_event(make):
     assert trained(make).scores(X)["a"].mean == mean_after(0) < mean_after(0.5) < mean_after(3)
 
 
-@all_but(FADING | ONLINE | {"LogisticUCB"})  # where a weighted event is one step
+@all_but(FADING | ONLINE | AUTO | {"LogisticUCB"})  # where a weighted event is one step
 def test_a_weight_counts_as_repeats(make):
     policy, twin = trained(make), trained(make)
     policy.update("a", 1, X, weight=3)

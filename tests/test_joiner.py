@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from line_up import (
     ARMS,
+    AUTO,
     DEFERRED,
     FADING,
     ONLINE,
@@ -33,7 +34,7 @@ def show(joiner, candidates=ARMS, now=0, k=1, x=X):
     return decision
 
 
-@all_but(DEFERRED)
+@all_but(DEFERRED | AUTO)  # Auto revises its settings meanwhile
 @pytest.mark.parametrize("default", [0, 0.25])
 def test_an_impression_counts_at_once_and_a_reward_corrects_it(make, default):
     joiner = fb.Joiner(trained(make), 10, default_reward=default)
@@ -61,6 +62,7 @@ def test_a_policy_that_cannot_be_corrected_learns_when_the_window_closes(make, d
 @pytest.mark.parametrize(
     "kind",
     [
+        fb.Auto,
         fb.LinUCB,
         fb.LogisticUCB,
         fb.MLPBandit,
@@ -81,7 +83,7 @@ def test_a_new_arm_that_earns_nothing_does_not_take_a_whole_window(kind):
     assert chosen.count("new") < 400
 
 
-@given(name=st.sampled_from(sorted(POLICIES.keys() - FADING - REFITTED)), data=st.data())
+@given(name=st.sampled_from(sorted(POLICIES.keys() - FADING - REFITTED - AUTO)), data=st.data())
 def test_any_order_of_repeated_events_counts_each_once(name, data):
     direct, joiner = trained(POLICIES[name]), fb.Joiner(trained(POLICIES[name]), 100)
     decisions = [direct.decide([now, 1, -1], ARMS, k=2, now=now) for now in range(4)]

@@ -5,7 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from line_up import FADING, NEURAL, ORDER_FREE, POLICIES, X, all_but, only, scores, traffic, trained
+from line_up import (
+    AUTO,
+    FADING,
+    NEURAL,
+    ORDER_FREE,
+    POLICIES,
+    X,
+    all_but,
+    only,
+    scores,
+    traffic,
+    trained,
+)
 
 import fastbandit as fb
 
@@ -63,13 +75,13 @@ def test_a_merged_model_still_skips_only_losers():
         assert merged.select(x) == max(totals, key=totals.get)
 
 
-@only(FADING | NEURAL)
+@only(FADING | NEURAL | AUTO)
 def test_policies_that_depend_on_the_order_of_events_are_refused(make):
     with pytest.raises(ValueError, match="the order of its events"):
         fb.merge([trained(make), trained(make)])
 
 
-@all_but(FADING | NEURAL)
+@all_but(FADING | NEURAL | AUTO)
 def test_an_arm_that_one_shard_removed_stays_removed(make):
     base = trained(make)
     one, other = copy.copy(base), copy.copy(base)
@@ -77,7 +89,7 @@ def test_an_arm_that_one_shard_removed_stays_removed(make):
     assert set(fb.merge([other, one], base=base).arms) == {"b", 3, 4}
 
 
-@all_but(FADING | NEURAL)
+@all_but(FADING | NEURAL | AUTO)
 def test_what_cannot_be_merged_is_refused(make):
     policy, later = trained(make), trained(make)
     later.update("a", 1, X)

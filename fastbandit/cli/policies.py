@@ -11,6 +11,7 @@ from fastbandit.aliases import Features
 from fastbandit.policies.base import FadingPolicy
 
 POLICIES = {
+    "auto": "Auto",
     "random": "Random",
     "epsilon-greedy": "EpsilonGreedy",
     "ucb1": "UCB1",
@@ -48,7 +49,10 @@ class Recipe:
     def parse(cls, text: str) -> "Recipe":
         if text.endswith(".fb"):
             saved = fb.load(text)
-            return cls(text, None, {}, saved if isinstance(saved, fb.Policy) else saved.policy)
+            saved = saved.policy if isinstance(saved, fb.Joiner) else saved
+            if not isinstance(saved, fb.Policy):
+                raise ValueError(f"expected a policy, got {type(saved).__name__} in {text}")
+            return cls(text, None, {}, saved)
         name, _, listed = text.partition(":")
         recipe = cls._from_nodes(name, _keywords(listed), text)
         recipe.build(1, 1)  # so that a bad value is reported before a long read

@@ -12,7 +12,7 @@ from fastbandit.policies.base import Policy
 # A file can name these and nothing else.
 KINDS = {
     *("Random", "EpsilonGreedy", "UCB1", "Softmax", "Thompson", "GaussianThompson"),
-    *("LinUCB", "LinTS", "LinGreedy", "LogisticUCB", "HybridLinUCB"),
+    *("LinUCB", "LinTS", "LinGreedy", "LogisticUCB", "HybridLinUCB", "Auto"),
     *("Hierarchical", "MLPBandit", "NeuralLinear", "WideDeepBandit", "TwoTowerBandit"),
 }
 
