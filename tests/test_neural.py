@@ -107,6 +107,14 @@ def test_a_compiler_that_refuses_the_hints_gives_the_same_answer(monkeypatch):
     assert fusing.jitted(loop, 1, True)(np.ones((2, 2)))[0].tolist() == [[2, 2], [2, 2]]
 
 
+def test_an_unproven_compiler_gets_no_hints(monkeypatch):
+    def loop(plan, a):
+        return a @ a, a + plan
+
+    monkeypatch.setattr(fusing, "PROVEN_JAXLIBS", set())
+    assert "xla_cpu_small_call" not in fusing.jitted(loop, 1, True).lower(np.eye(2)).as_text()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_new_arms_and_batch_sizes_compile_nothing(kind, caplog):
     policy = trained(lambda **options: kind(3, **options))

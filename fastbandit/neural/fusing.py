@@ -9,8 +9,11 @@ from functools import cache, partial
 from typing import Any
 
 import jax
-from jax.experimental.xla_metadata import set_xla_metadata
+import jaxlib
 
+# The hints are no stable part of XLA, which may abort the process on them rather than raise.
+# List a version only once tests/test_neural.py and tests/test_deep.py pass with it listed.
+PROVEN_JAXLIBS = {"0.10.2"}
 HINTS = {"xla_cpu_small_call": "true", "inlineable": "false"}
 OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,  # one kernel can't hand work to a thread pool,
@@ -23,6 +26,10 @@ OPTIONS = {
 def jitted(loop: Callable[..., Any], plan: Any, fuse: bool) -> Callable[..., Any]:
     """`loop(plan, ...)`. It must return several arrays: XLA would split one among threads."""
     plain = jax.jit(partial(loop, plan))
+    if not fuse or jaxlib.__version__ not in PROVEN_JAXLIBS:
+        return plain
+
+    from jax.experimental.xla_metadata import set_xla_metadata
 
     @partial(jax.jit, compiler_options=OPTIONS)
     def fused(*arrays: Any) -> Any:
@@ -34,7 +41,7 @@ def jitted(loop: Callable[..., Any], plan: Any, fuse: bool) -> Callable[..., Any
         if fuse:
             try:
                 return fused(*arrays)
-            except jax.errors.JaxRuntimeError:  # the hints are no stable part of XLA
+            except jax.errors.JaxRuntimeError:  # this build of XLA lacks an option
                 fuse = False
         return plain(*arrays)
 
