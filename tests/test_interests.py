@@ -166,6 +166,15 @@ for i in range(300): selector.add("ann", {{"a": (2, 1), "b": (1, 0)}})
     selector._store.client.close()
 
 
+def test_hundreds_of_threads_may_wait_on_redis_at_once(redis_server):
+    selector = InterestSelector(redis=redis_server.url)
+    redis_server.client.client_pause(1500)
+    with ThreadPoolExecutor(150) as threads:
+        list(threads.map(lambda _: selector.observe("ann", "a", True), range(150)))
+    assert selector.counts("ann")["a"][0] == pytest.approx(150, rel=0.01)
+    selector._store.client.close()
+
+
 def test_a_saved_selector_goes_on_where_it_stopped(tmp_path):
     selector = InterestSelector(3, retirement={2: 0.5})
     selector.add("ann", {"a": (3, 1), 5: (2, 0), "é": (0, 0)}, now=9)

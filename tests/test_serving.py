@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+import redis
 from hypothesis import given
 from hypothesis import strategies as st
 from line_up import ARMS, X
@@ -226,6 +227,35 @@ def test_a_full_redis_is_read_and_trimmed(redis_server, tmp_path):
         pass
     assert counts == {"shown": 200, "applied": 200}
     assert redis_server.client.xlen(EVENTS) == 1
+
+
+def test_a_learner_with_the_wrong_password_says_so(redis_server, tmp_path):
+    redis_server.client.config_set("requirepass", "right")
+    with pytest.raises(ValueError, match="refused the login"):
+        Learner(redis_server.url.replace("//", "//:wrong@"), tmp_path, fb.Random()).run()
+
+
+def test_a_redis_that_cannot_trim_by_id_is_refused(redis_server, tmp_path, monkeypatch):
+    def xtrim(client, key, **_):
+        client.execute_command("XTRIM", key, "UNKNOWN", 0)  # as MINID is before 6.2
+
+    monkeypatch.setattr(redis.Redis, "xtrim", xtrim)
+    Worker(redis_server.url, fb.Random()).close()
+    with pytest.raises(ValueError, match=r"Redis 6\.2"):
+        Learner(redis_server.url, tmp_path, fb.Random(), **QUICK).run()
+
+
+def test_snapshots_that_time_out_leave_time_to_checkpoint(redis_server, tmp_path, monkeypatch):
+    def hset(*_, **__):
+        time.sleep(0.3)
+        raise redis.TimeoutError("Timeout writing to socket")
+
+    monkeypatch.setattr(redis.Redis, "hset", hset)
+    with Worker(redis_server.url, fb.Random()) as worker:
+        serve(worker)
+    with learning(redis_server, tmp_path, fb.Random()) as counts:
+        pass
+    assert counts == {"shown": 200, "applied": 200}
 
 
 def test_a_redis_that_lost_its_data_resets_no_worker(redis_server, tmp_path):

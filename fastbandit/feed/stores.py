@@ -119,6 +119,8 @@ class RedisStore:
     def __init__(self, rules: Rules, url: str, name: str, settings: dict[str, Any]) -> None:
         self.rules, self.prefix = rules, wire.Keys(name).interests
         self.client = wire.connect(url)[0]
+        if "max_connections=" not in url:  # redis-py 8 would refuse a 101st thread, not queue it
+            self.client.connection_pool.max_connections = 2**31
         self.script = self.client.register_script(_ADD)
         ageing = (
             "" if settings[name] is None else settings[name] for name in ("half_life", "day_start")

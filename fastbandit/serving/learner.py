@@ -111,6 +111,8 @@ class Learner:
                 else:
                     self._stop.wait(WAIT_SECONDS)
                 failing = False
+            except self._errors.AuthenticationError as error:  # redis-py calls it a lost connection
+                raise ValueError(f"Redis refused the login: {error}") from None
             except self._errors.RedisError as error:
                 if not failing:
                     logger.warning("waiting for Redis: %s", error)
@@ -163,7 +165,15 @@ class Learner:
                 ledger, ledger.close_windows(caught_up) if self._is_due("log") else None
             )
             self._hold_stream()
-            self._redis.xtrim(self._keys.events, minid=ledger.offset, approximate=False)
+            self._trim(ledger.offset)
+
+    def _trim(self, offset: str) -> None:
+        try:
+            self._redis.xtrim(self._keys.events, minid=offset, approximate=False)
+        except self._errors.ResponseError as error:
+            if "syntax error" in str(error):  # no wait would mend it, and the stream would grow
+                raise ValueError("the learner needs Redis 6.2 or later, for XTRIM MINID") from None
+            raise
 
     def _publish(self, ledger: Ledger) -> None:
         policy = ledger.joiner.policy
@@ -182,7 +192,8 @@ class Learner:
         else:
             self._published = state, version
             self._redis.delete(self._keys.offer)
-        self._last["publish"] += 4 * (time.monotonic() - began)  # a large model must not hog us
+        finally:  # a large model must not hog us, even one that times out on its way
+            self._last["publish"] += 4 * (time.monotonic() - began)
 
     def _checkpoint(self, ledger: Ledger, closed: Log | None) -> None:
         self._folder.commit(ledger.joiner, ledger.progress, closed)
