@@ -15,7 +15,7 @@ from fastbandit.environments import Labelled
 from fastbandit.evaluation.news import news_day
 from fastbandit_kernels import auto_priors
 
-GAUGES = 25  # numbers before the memory's own
+GAUGES = 28  # numbers before the memory's own
 
 
 def common_of(policy):
@@ -138,6 +138,33 @@ def test_a_rare_early_loss_does_not_close_an_arm():
     assert policy.select() == "risky"
 
 
+def test_arms_are_tried_even_where_the_first_ones_suggest_no_better():
+    x = np.random.default_rng(0).normal(size=(600, 2))
+    for seed in range(20):
+        assert play(fb.Auto(2, seed=seed), x, [[10, 11, 12, 13, 20]] * 600)[-1] == 4
+
+
+@pytest.mark.parametrize("wild", ["feature", "reward"])
+def test_one_wild_number_does_little_harm(wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 3))
+    means = x @ rng.normal(size=(3, 5))
+    payoffs = means + rng.normal(size=means.shape)
+    (x if wild == "feature" else payoffs)[300] = 1e9
+    earned = means[np.arange(4000), play(fb.Auto(3, seed=0), x, payoffs)]
+    assert earned[2000:].mean() > 0.85 * means[2000:].max(1).mean()
+
+
+@pytest.mark.parametrize("latest", [np.nan, -1, 301, 302, 1e9])
+def test_a_wrong_link_in_a_saved_state_reads_no_stray_memory(latest):
+    (x, classes), policy = rings(300), fb.Auto(2, seed=0)
+    play(policy, x, np.eye(3)[classes])
+    state = policy.__getstate__()
+    state["records"][:, 15] = latest
+    policy.__setstate__(state)
+    assert set(play(policy, x, np.eye(3)[classes])) == {0, 1, 2}
+
+
 @pytest.mark.parametrize("rows", [110, 2000])
 def test_between_revisions_a_late_reward_is_exact(rows):
     (x, classes), policy = rings(rows), fb.Auto(2, seed=0)
@@ -179,8 +206,8 @@ def test_extreme_numbers_leave_every_score_finite(events):
 
 
 def test_too_many_columns_are_refused():
-    with pytest.raises(ValueError, match="limit is 1,024"):
-        fb.Auto(1025)
+    with pytest.raises(ValueError, match="limit is 512"):
+        fb.Auto(513)
 
 
 def test_real_tables(real_data):

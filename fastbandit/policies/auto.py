@@ -7,7 +7,7 @@ from fastbandit.policies.base import Options, Policy
 from fastbandit.schema import Schema
 from fastbandit_kernels.agents import Agent, Optimist
 
-MAX_COLUMNS = 1024
+MAX_COLUMNS = 512
 
 
 class Auto(Policy):

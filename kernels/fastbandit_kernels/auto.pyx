@@ -8,7 +8,7 @@ exported, the cold arms' record goes first.
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fmod, log, sqrt
+from libc.math cimport cbrt, fmod, log, sqrt
 from libc.string cimport memset
 
 from fastbandit_kernels.arrays cimport doubles
@@ -20,7 +20,9 @@ from fastbandit_kernels.moments cimport Moments, combine
 from fastbandit_kernels.neighbours cimport Blend, Neighbours
 from fastbandit_kernels.records cimport RIVALS, Query, promote
 from fastbandit_kernels.ridge cimport Ridge, fields_of
-from fastbandit_kernels.sums cimport Errors, add_outer, add_scaled, centre, widen
+from fastbandit_kernels.sums cimport (
+    Errors, add_outer, add_scaled, centre, restrain, restrained, widen
+)
 
 import numpy as np
 
@@ -34,6 +36,7 @@ cdef enum:
     SERIAL = OWN_FIELDS  # in an arm's head
     FIRST = OWN_FIELDS + 1  # the number of its first event
     LATEST = OWN_FIELDS + 2
+    SETTLED = 10  # events before which no number is restrained
     REMEMBERED = 1 << 14  # events, or fewer where they would pass these numbers:
     REMEMBERED_NUMBERS = 1 << 21
 
@@ -46,6 +49,9 @@ cdef struct Gauges:
     double peril  # from 0 to 1: how far the rewards' variance is made of rare losses
     double horizon  # the events that will gain from what one teaches
     double spreads[2]  # of arms' levels and slopes
+    double least_weight  # an arm with less is tried whatever the others suggest of it
+    double lowest
+    double highest
     Moments rewards
     Contest contest
     Verdict verdict
@@ -53,6 +59,7 @@ cdef struct Gauges:
 
 cdef struct Ticket:  # what it takes to correct an event
     double number
+    double reward  # as it was counted
     double weight  # in the arm's model
     double foretold
     double telling  # how much its squared error says of the noise
@@ -108,7 +115,12 @@ cdef class Adaptive(Ridge):
 
     cdef void read(self, Query* query) noexcept nogil:
         """Leaves in `norm` how much an event here weighs, by its noise."""
+        cdef const double* given = query.context
+        if self.common[<int>CLOCK] >= <int>SETTLED:
+            restrain(self.bounds, given, self.inputs, query.scratch)
+            query.context = query.scratch
         self.loops.read(&self.table, query)
+        query.context = given
         query.norm = 1 / min(max(self.loops.inner(self.variances, query.x, self.width), 0.25), 4.0)
 
     cdef inline double bonus(self, const Query* query, int slot) noexcept nogil:
@@ -117,7 +129,13 @@ cdef class Adaptive(Ridge):
         cdef double doubt = self.gauges.noise * variance
         if self.gauges.peril:
             doubt = self.own_noise(slot) * variance + self.misfortune(slot)
-        return DARING * sqrt(doubt * log(1 + self.gauges.horizon * query.norm * variance))
+        doubt *= log(1 + self.gauges.horizon * query.norm * variance)
+        return DARING * sqrt(doubt) + self.neglect(slot)
+
+    cdef inline double neglect(self, int slot) noexcept nogil:
+        if fields_of(&self.table, slot)[<int>WEIGHT] < self.gauges.least_weight:
+            return self.gauges.highest - self.gauges.lowest
+        return 0
 
     cdef double own_noise(self, int slot) noexcept nogil:
         """Where noise comes of rare losses, an arm that has none hides no gain either."""
@@ -135,7 +153,7 @@ cdef class Adaptive(Ridge):
         """The spread is the bonus."""
         cdef int place, slot
         if self.is_local():
-            self.neighbours.survey(query.context, query.scratch + self.width)
+            self.neighbours.survey(query.x + 1, query.scratch + self.width)
         for place in range(query.count):
             slot = query.slots[place]
             if place and slot == query.slots[place - 1]:  # cold arms are all alike
@@ -161,7 +179,7 @@ cdef class Adaptive(Ridge):
         cdef double hope = verdict.scatter * sqrt(doubt) * novelty
         hope += 0.7 * sqrt(self.misfortune(slot) * log(1 + self.common[<int>CLOCK]))
         mean[0] += verdict.share * (blend.reward + blend.far * verdict.level - mean[0])
-        bonus[0] += verdict.share * (hope - bonus[0])
+        bonus[0] += verdict.share * (hope + self.neglect(slot) - bonus[0])
 
     cdef void contend(self, Query* query, double alpha) noexcept nogil:
         Estimator.contend(self, query, alpha)
@@ -210,21 +228,25 @@ cdef class Adaptive(Ridge):
         cdef Py_ssize_t width = self.width
         memset(ticket, 0, sizeof(Ticket))
         ticket.number, ticket.weight = number, weight * query.norm
+        ticket.reward = reward = self.admit(reward)
         ticket.foretold = self.loops.mean(&self.table, query, slot)
         if number > 1:
             ticket.telling = 1 / (1 + query.norm * self.loops.variance(&self.table, query, slot))
             if self.inputs and not fmod(number, self.contest_stride(number)):
                 # A line may miss wildly where it knows that it knows nothing.
                 self.enter_contest(query, slot, weight * min(20 * ticket.telling, 1.0), ticket)
-        widen(self.bounds, query.context, self.inputs, number == 1)
-        centre(self.bounds, query.context, self.inputs, query.scratch)
+        widen(self.bounds, query.x + 1, self.inputs, number == 1)
+        centre(self.bounds, query.x + 1, self.inputs, query.scratch)
         add_outer(self.sums(slot), query.scratch, width, ticket.weight)
         add_outer(self.traffic, query.scratch, width, weight * number)
         self.errors(slot).evidence += weight / query.norm
         self.loops.learn(&self.table, query, slot, reward, ticket.weight)
         self.count_reward(query, slot, reward, weight, ticket)
 
+        cdef const double* given = query.context
+        query.context = query.x + 1
         self.memory.keep(fields + <int>SERIAL, query, reward, weight)
+        query.context = given
         self.neighbours.place(<Py_ssize_t>number, fields[<int>LATEST], query.scratch + width)
         fields[<int>FIRST], fields[<int>LATEST] = fields[<int>FIRST] or number, number
         self.total_weight += weight
@@ -236,12 +258,23 @@ cdef class Adaptive(Ridge):
     cdef void amend(
         self, Query* query, int slot, double old, double new, double* stub
     ) noexcept nogil:
-        cdef const Ticket* ticket = <Ticket*>stub
-        centre(self.bounds, query.context, self.inputs, query.scratch)
+        cdef Ticket* ticket = <Ticket*>stub
+        old, new = ticket.reward, self.admit(new)
+        ticket.reward = new
+        centre(self.bounds, query.x + 1, self.inputs, query.scratch)
         self.count_reward(query, slot, new, 1, ticket)
         self.count_reward(query, slot, old, -1, ticket)
         self.correct(query, slot, old, new, ticket.weight)
         self.memory.amend(ticket.number, new)
+
+    cdef double admit(self, double reward) noexcept nogil:
+        cdef Gauges* gauges = self.gauges
+        if not self.common[<int>CLOCK]:
+            gauges.lowest = gauges.highest = reward
+        elif self.common[<int>CLOCK] >= <int>SETTLED:
+            reward = restrained(reward, gauges.lowest, gauges.highest, 30)
+        gauges.lowest, gauges.highest = min(gauges.lowest, reward), max(gauges.highest, reward)
+        return reward
 
     cdef void count_reward(
         self, Query* query, int slot, double reward, double weight, const Ticket* ticket
@@ -270,7 +303,7 @@ cdef class Adaptive(Ridge):
     cdef void enter_contest(
         self, Query* query, int slot, double weight, Ticket* ticket
     ) noexcept nogil:
-        self.neighbours.survey(query.context, query.scratch + self.width)
+        self.neighbours.survey(query.x + 1, query.scratch + self.width)
         cdef Blend blend = self.blend(query, slot)
         cdef double local = blend.reward + blend.far * self.gauges.verdict.level
         ticket.forecast = Forecast(weight, local - ticket.foretold, blend.far, blend.reward)
@@ -315,11 +348,9 @@ cdef class Adaptive(Ridge):
             gauges.measure_at = clock + min(clock, 4.0 * self.memory.capacity) * (
                 0.125 if self.is_local() else 2
             )
-        gauges.revised = clock  # the next comes once events have cost about as much as this did
-        gauges.revise_at = clock + min(
-            clock * min(max(width / 512.0, 1 / 6.0), 1.0),
-            max(750.0, <double>len(records) * width, clock / 256),
-        )
+        arms = len(records)
+        gauges.least_weight = cbrt(min(self.total_weight, clock) / (20 * arms)) - 1
+        gauges.revised, gauges.revise_at = clock, clock + auto_priors.pause(clock, arms, width)
         return 0
 
     def export_common(self):

@@ -108,6 +108,12 @@ def _revise(
     return Revision(model, sums, direction @ raw, noise, horizon, known)
 
 
+def pause(clock: float, arms: int, width: int) -> float:
+    """The events until the next revision: fewer while they are few, and more where it is dear."""
+    growth = min(max(1 / 6, width / 512, arms * width**3 / 2e7), 3)
+    return min(clock * growth, max(750, 4 * arms * width, clock / 256))
+
+
 def tails(rewards: dict[str, float]) -> tuple[float, bool]:
     """How far, from 0 to 1, the rewards' variance is made of rare losses; and whether they have
     only two values. A loss that is just the lower of two, seen several times, is no peril."""

@@ -68,7 +68,8 @@ cdef class Neighbours:
         point[0] = work[self.dimensions]
         for j in range(self.dimensions):
             point[(1 + j) * BLOCK] = -2 * work[j]
-        self.gaps[row] = <int>min(number - previous, <double>self.memory.capacity)
+        cdef bint is_kept = max(number - self.memory.capacity, 0) < previous < number
+        self.gaps[row] = number - <Py_ssize_t>previous if is_kept else self.memory.capacity
 
     cdef int place_all(self) except -1:
         """For a new metric, or a memory that has just been loaded."""

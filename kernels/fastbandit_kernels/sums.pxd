@@ -26,6 +26,23 @@ cdef inline void widen(
         most[i] = max(most[i], context[i] - bounds[i])
 
 
+cdef inline double restrained(double value, double least, double most, double reach) noexcept nogil:
+    """At most so many times its range beyond what has been seen. One wild number then does little
+    harm, and a true change of scale is followed within a few events."""
+    reach *= most - least
+    return min(max(value, least - reach), most + reach) if reach > 0 else value
+
+
+cdef inline void restrain(
+    const double* bounds, const double* context, int features, double* out
+) noexcept nogil:
+    cdef const double* least = bounds + features
+    cdef const double* most = least + features
+    cdef int i
+    for i in range(features):
+        out[i] = restrained(context[i], bounds[i] + least[i], bounds[i] + most[i], 4)
+
+
 cdef inline void centre(
     const double* bounds, const double* context, int features, double* x
 ) noexcept nogil:
