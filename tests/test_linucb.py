@@ -152,3 +152,21 @@ def test_extreme_numbers_never_poison_a_model(rows):
     batched.update_batch(["a"] * len(rows), np.array(rows)[:, 0], np.array(rows)[:, 1:])
     for policy in single, batched:
         assert np.isfinite(policy.scores(rows[0][1:])["a"]).all()
+
+
+def test_lookups_among_many_arms_follow_removal_growth_and_repeats():
+    ids = [*range(-3000, 3000), 2**70, "7"]
+    policy, rng = fb.LinUCB(1, alpha=0, intercept=False), np.random.default_rng(0)
+    means = {}
+    for turn in range(6):
+        for arm in rng.permutation(np.array(list(means), object))[:500].tolist():
+            policy.remove_arms([arm])
+            del means[arm]
+        ids += range(10**6 * turn + 5000, 10**6 * turn + 8000)
+        fresh = [arm for arm in ids if arm not in means and rng.random() < 0.8]
+        means |= zip(fresh, rng.random(len(fresh)), strict=True)
+        policy.update_batch(fresh, [2 * means[arm] for arm in fresh], np.ones((len(fresh), 1)))
+        found = [score.mean for score in policy.scores([1], list(ids)).values()]
+        np.testing.assert_allclose(found, [means.get(arm, 0) for arm in ids])
+    with pytest.raises(ValueError, match="twice"):
+        policy.select([1], [*means, next(iter(means))])

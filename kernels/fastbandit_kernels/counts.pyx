@@ -8,7 +8,7 @@ from fastbandit_kernels.arrays cimport doubles
 from fastbandit_kernels.draws cimport Stream, substream
 from fastbandit_kernels.estimator cimport Estimator
 from fastbandit_kernels.gammas cimport beta_odds, first_try, gamma_bounds
-from fastbandit_kernels.records cimport Query, head_of
+from fastbandit_kernels.records cimport Batch, Query, head_of
 from fastbandit_kernels.strips cimport STRIPS, find_edges
 
 import numpy as np
@@ -25,6 +25,20 @@ cdef struct Tally:
     double reward
     double mean  # these two follow from the first two, and are kept to spare each decision
     double inverse_root
+
+
+cdef inline void add_rows(
+    const Batch* batch, const int* rows, Py_ssize_t count, double* weights, double* rewards,
+    bint misses_only,
+) noexcept nogil:
+    """In the order of single events, so that it rounds as they do."""
+    cdef double weight, reward, weight_sum = weights[0], reward_sum = rewards[0]
+    cdef Py_ssize_t i
+    for i in range(count):
+        weight, reward = batch.weights[rows[i]] if batch.weights else 1, batch.rewards[rows[i]]
+        weight_sum += weight * (1 - reward) if misses_only else weight
+        reward_sum += weight * reward
+    weights[0], rewards[0] = weight_sum, reward_sum
 
 
 @cython.final
@@ -51,6 +65,14 @@ cdef class Averages(Estimator):
         tally.reward += weight * reward
         tally.mean = tally.reward / tally.weight
         tally.inverse_root = 1 / sqrt(tally.weight)
+
+    cdef void learn_rows(
+        self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Tally* tally = <Tally*>self.table.heads + slot
+        add_rows(batch, rows, count, &tally.weight, &tally.reward, False)
+        if tally.weight:
+            self.learn(query, slot, 0, 0)
 
     cdef void correct(
         self, Query* query, int slot, double old, double new, double weight
@@ -134,6 +156,12 @@ cdef class Betas(Estimator):
         cdef double* beta = head_of(&self.table, slot)
         beta[0] += weight * reward
         beta[1] += weight * (1 - reward)
+
+    cdef void learn_rows(
+        self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
+    ) noexcept nogil:
+        cdef double* beta = head_of(&self.table, slot)
+        add_rows(batch, rows, count, beta + 1, beta, True)
 
     cdef void correct(
         self, Query* query, int slot, double old, double new, double weight

@@ -1,6 +1,8 @@
 cimport cython
+from cpython.object cimport PyObject
 
 from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.shortcuts cimport Shortcuts
 
 
 @cython.final
@@ -27,10 +29,13 @@ cdef class Roster:
     cdef unsigned long long pools_built
     cdef Pool everyone
     cdef Pool latest
+    cdef Shortcuts shortcuts  # to seats
+    cdef bytearray shortcut_memory
 
     cdef tuple listed(self, object candidates)
     cdef Pool pool(self, tuple arms)
     cdef Pool build_pool(self, tuple arms)
+    cdef int look_ahead(self, tuple arms, int first, PyObject** seats) except -1
     cdef int slot(self, object arm) except -1
     cdef bint is_trained(self, object arm) except -1
     cdef int own_slot(self, object arm) except -1

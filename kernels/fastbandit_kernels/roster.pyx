@@ -8,6 +8,12 @@ from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.string cimport memcmp
 
 from fastbandit_kernels.codes cimport as_arms
+from fastbandit_kernels.records cimport head_of
+from fastbandit_kernels.shortcuts cimport Shortcut, prefetch, shortcut_for
+
+cdef enum:
+    AHEAD = 32  # candidates that are looked up together
+    MANY = 4096  # arms, which no longer stay in the nearest caches
 
 
 @cython.final
@@ -64,17 +70,23 @@ cdef class Roster:
         pool.slots = <int*>PyMem_Malloc(pool.count * sizeof(int))
         if pool.slots == NULL:
             raise MemoryError
+        cdef PyObject* ahead[AHEAD]
         cdef PyObject* found
         cdef int place, strangers = 0
-        cdef bint repeats = False
+        cdef bint repeats = False, is_crowded = len(self.seats) >= MANY
         self.pools_built += 1
         for place in range(pool.count):
-            found = PyDict_GetItem(self.seats, arms[place])
+            if is_crowded and place % AHEAD == 0:
+                self.look_ahead(arms, place, ahead)
+            found = ahead[place % AHEAD] if is_crowded else PyDict_GetItem(self.seats, arms[place])
             if found == NULL:
                 pool.slots[place] = self.slot(arms[place])
                 strangers += 1
             else:
                 pool.slots[place] = (<Seat>found).slot
+                if is_crowded:
+                    prefetch(head_of(&self.estimator.table, pool.slots[place]))
+                    prefetch(self.estimator.table.bodies + pool.slots[place])
                 repeats |= (<Seat>found).listed_in == self.pools_built
                 (<Seat>found).listed_in = self.pools_built
         if repeats or (strangers > 1 and len(set(arms)) < pool.count):
@@ -84,6 +96,28 @@ cdef class Roster:
                     raise ValueError(f"candidates must be distinct, got {arm!r:.60} twice")
                 seen.add(arm)
         return pool
+
+    cdef int look_ahead(self, tuple arms, int first, PyObject** seats) except -1:
+        cdef Shortcut* entries[AHEAD]
+        cdef long long keys[AHEAD]
+        cdef int count = min(<int>AHEAD, len(arms) - first), bits, i
+        if type(arms[first]) is int and 2 * len(self.seats) >> self.shortcuts.bits:
+            bits = len(self.seats).bit_length() + 1
+            self.shortcut_memory = bytearray(sizeof(Shortcut) << bits)
+            self.shortcuts = Shortcuts(<Shortcut*><char*>self.shortcut_memory, bits)
+        for i in range(count):
+            entries[i] = shortcut_for(self.shortcuts, arms[first + i], keys + i)
+            prefetch(entries[i])
+        for i in range(count):
+            if entries[i] and entries[i].value and entries[i].key == keys[i]:
+                seats[i] = entries[i].value
+            else:
+                seats[i] = PyDict_GetItem(self.seats, arms[first + i])
+                if entries[i]:
+                    entries[i][0] = Shortcut(keys[i], seats[i])
+            if seats[i]:
+                prefetch(seats[i] + 1)
+        return 0
 
     cdef int slot(self, object arm) except -1:
         """Where to read an arm's record."""
@@ -136,5 +170,9 @@ cdef class Roster:
         if self.is_trained(arm):
             self.estimator.discard(self.slot(arm))
         self.seat(arm, 0)
+        cdef long long key
+        cdef Shortcut* entry = shortcut_for(self.shortcuts, arm, &key)
+        if entry:
+            entry.value = NULL
         (<Seat>self.seats.pop(arm)).removed = True
         return 0
