@@ -4,11 +4,11 @@ import json
 import os
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 from line_up import ONLINE, ORDER_FREE, scores, traffic, trained
 
 import fastbandit as fb
@@ -99,6 +99,16 @@ def test_the_command_line(client, files, command, capsys):
         )
 
     assert figures("--cluster", client.scheduler.address) == figures()
+
+
+@pytest.mark.parametrize("error", [KilledWorker("task", None, 3), CancelledError()])
+def test_work_that_dask_gives_up_is_one_line(client, error, monkeypatch, capsys):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("fastbandit.cli.options.run_tasks", fail)
+    assert main(["replay", "--events", "100", "--cluster", client.scheduler.address]) == 2
+    assert capsys.readouterr().err.startswith("fastbandit: Dask ")
 
 
 def test_a_killed_worker_costs_nothing(client, files, tmp_path):

@@ -1,17 +1,14 @@
 """`fastbandit learn`."""
 
-import logging
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 import fastbandit as fb
-
-Command = TypeVar("Command", bound=Callable[..., Any])
+from fastbandit.cli import services
+from fastbandit.cli.options import Command
 
 
 def _seconds(name: str, default: float | None, text: str) -> Callable[[Command], Command]:
@@ -20,25 +17,8 @@ def _seconds(name: str, default: float | None, text: str) -> Callable[[Command],
     )
 
 
-redis_option = click.option(
-    "--redis", "url", required=True, metavar="URL", envvar="FASTBANDIT_REDIS", show_envvar=True
-)
-
-
-@contextmanager
-def until_signalled(stop: Callable[[], None]) -> Iterator[None]:
-    """For a long-running command: it logs, and Ctrl-C or SIGTERM call `stop`."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    usual = {s: signal.signal(s, lambda *_: stop()) for s in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for stop_signal, handler in usual.items():
-            signal.signal(stop_signal, handler)
-
-
 @click.command()
-@redis_option
+@services.redis_option
 @click.option(
     "--folder",
     default="fastbandit-state",
@@ -65,7 +45,7 @@ def learn(url: str, folder: Path, start: Path | None, **options: Any) -> None:
     saved = fb.load(start) if start else None
     policy = saved.policy if isinstance(saved, fb.Joiner) else saved
     learner = fb.serving.Learner(url, folder, policy, **options)
-    with until_signalled(learner.stop):
+    with services.until_signalled(learner.stop):
         counts = learner.run()
     click.echo(
         ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()) or "No events"

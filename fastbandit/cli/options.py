@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
@@ -153,22 +152,6 @@ def parse_recipes(texts: Sequence[str]) -> list[Recipe]:
     if len(set(texts)) < len(texts):
         raise ValueError("the same policy is given twice")
     return list(map(Recipe.parse, texts))
-
-
-@contextmanager
-def connect(address: str | None) -> Iterator[Any]:
-    """A Dask client, or None."""
-    if address is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "--cluster needs the cluster extra: in a clone, pip install '.[cluster]'"
-        ) from None
-    with Client(address, timeout=10, set_as_default=False) as client:
-        yield client
 
 
 def _schema(listings: tuple[str, ...]) -> dict[str, type | None] | int:

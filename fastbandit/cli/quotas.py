@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 import fastbandit as fb
-from fastbandit.cli.learn import redis_option, until_signalled
+from fastbandit.cli import services
 
 
 @click.command()
-@redis_option
+@services.redis_option
 @click.option("--name", default="fastbandit", show_default=True, help="As given to the readers.")
 @click.option("--channels", metavar="A,B,...", help="Default: those of a QuotaReader.")
 @click.option("--budget", type=int, help="The sum of the quotas, to go with --channels.")
@@ -27,6 +27,6 @@ def quotas(
     if channels is not None and budget is not None:
         tuner = fb.feed.QuotaTuner(map(str.strip, channels.split(",")), budget, **options)
     service = fb.feed.QuotaService(url, tuner, name=name, **options)
-    with until_signalled(service.stop):
+    with services.until_signalled(service.stop):
         service.run(every)
     click.echo(f"Best so far: {service.tuner.best()}" if service.tuner else "No channels were seen")

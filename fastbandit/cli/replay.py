@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from fastbandit.cli import options
+from fastbandit.cli.cluster import connect
 from fastbandit.evaluation.replay import compare
 
 
@@ -25,6 +26,6 @@ def replay(
 ) -> None:
     """Compare policies that learn from LOGS, or from a simulated news day."""
     recipes = options.parse_recipes(policies)
-    with options.connect(cluster) as executor:
+    with connect(cluster) as executor:
         source, outline = log.open(executor)
         log.show(compare(outline.build(recipes), source, executor=executor, **settings), as_json)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from fastbandit.cli import options
+from fastbandit.cli.cluster import connect
 from fastbandit.cli.policies import Recipe, parse_values
 from fastbandit.evaluation.tune import tune as pick
 from fastbandit.policies.base import Policy
@@ -52,7 +53,7 @@ def tune(
     grid = dict(map(parse_values, grids))
     if len(grid) < len(grids):
         raise ValueError("the same setting is in two grids")
-    with options.connect(cluster) as executor:
+    with connect(cluster) as executor:
         source, outline = log.open(executor)
         recipe = given or Recipe.parse("linucb" if outline.features else "ucb1")
         usual = next(name for name in USUAL_GRIDS if name in recipe.allowed)
