@@ -34,7 +34,7 @@ def test_gradients_match_finite_differences(loss, reward):
     numbers, x = rng.normal(0, 0.5, 4 * 6 + 7 * 4 + 5 + 5), rng.normal(size=3)
     found = jax.grad(
         lambda v: online.objective(
-            online.Plan(Shape(sizes), loss), v[:-5], v[-5:], np.arcsinh(x), reward
+            online.Plan(Shape(sizes), loss), v[:-5], v[-5:], np.arcsinh(x), np.float32(reward)
         )
     )(numbers)
     expected = naive.network_gradient(loss, sizes, numbers, x, reward)

@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 
 # The hints are no stable part of XLA, which may abort the process on them rather than raise.
 # List a version only once tests/test_neural.py and tests/test_deep.py pass with it listed.
@@ -26,7 +26,7 @@ OPTIONS = {
 def jitted(loop: Callable[..., Any], plan: Any, fuse: bool) -> Callable[..., Any]:
     """`loop(plan, ...)`. It must return several arrays: XLA would split one among threads."""
     plain = jax.jit(partial(loop, plan))
-    if not fuse or jaxlib.__version__ not in PROVEN_JAXLIBS:
+    if not fuse or jaxlib.version.__version__ not in PROVEN_JAXLIBS:
         return plain
 
     from jax.experimental.xla_metadata import set_xla_metadata
