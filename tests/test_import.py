@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import fastbandit as fb
 
@@ -15,6 +17,25 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     others = {name for name in loaded if "cython" not in name} - {"numpy"}
     assert others == {"fastbandit", "fastbandit_kernels"}
+
+
+def test_the_commands_and_the_core_load_no_application():
+    script = """
+import sys, fastbandit as fb, fastbandit.cli
+fb.load, fb.replay, fb.evaluate, fb.serving
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"fastbandit.deep", "fastbandit.feed", "fastbandit.rl", "jax"} & set(loaded)
+
+
+def test_cython_kernels_import_nothing_from_fastbandit():
+    """import-linter, which holds the Python files to their layers, can't read these."""
+    kernels = Path(__file__).parent.parent / "kernels/fastbandit_kernels"
+    sources = [path for kind in ("pyx", "pxd", "pxi", "pyi") for path in kernels.glob(f"*.{kind}")]
+    upward = re.compile(r"^\s*(from|c?import) fastbandit\b", re.MULTILINE)
+    assert sources
+    assert [path.name for path in sources if upward.search(path.read_text())] == []
 
 
 def test_every_public_name_resolves():
