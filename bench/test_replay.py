@@ -1,5 +1,7 @@
 """One run of LinUCB over a log, beside the textbook loop, and reading that log."""
 
+from functools import partial
+
 import numpy as np
 import polars
 import pytest
@@ -65,15 +67,16 @@ def first_ten_fields(path):
 
 
 @pytest.mark.parametrize("library", ["fastbandit", "Polars"])
-@pytest.mark.parametrize("kind", ["R6A", "CSV", "Parquet"])
+@pytest.mark.parametrize("kind", ["R6A", "CSV", "CSV.gz", "TSV", "JSONL", "Parquet"])
 def test_read(measure, tmp_path, library, kind):
     day, path = news_day(300_000), tmp_path / f"day.{kind.lower()}"
     if kind == "R6A":
         write_r6a(day, path)
     else:
         day.write(path)
-    theirs = {"R6A": first_ten_fields, "CSV": polars.read_csv, "Parquet": polars.read_parquet}
-    read = fb.read_log if library == "fastbandit" else theirs[kind]
+    theirs = {"R6A": first_ten_fields, "JSONL": polars.read_ndjson, "Parquet": polars.read_parquet}
+    theirs["TSV"] = partial(polars.read_csv, separator="\t")
+    read = fb.read_log if library == "fastbandit" else theirs.get(kind, polars.read_csv)
     assert len(read(path)) == len(day)
-    measure("An event", f"read {kind}", library, lambda: read(path), len(day))
+    measure("An event", f"read {kind}", library, lambda: read(path), len(day), rounds=3)
     path.unlink()
