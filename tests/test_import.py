@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import fastbandit as fb
 
 
@@ -36,6 +38,19 @@ def test_cython_kernels_import_nothing_from_fastbandit():
     upward = re.compile(r"^\s*(from|c?import) fastbandit\b", re.MULTILINE)
     assert sources
     assert [path.name for path in sources if upward.search(path.read_text())] == []
+
+
+@pytest.mark.parametrize("room", [100, 10**9])
+def test_numba_caches_where_it_has_room_and_runs_where_it_has_none(room, tmp_path, monkeypatch):
+    script = f"""
+import resource, fastbandit as fb
+from fastbandit.evaluation.news import news_day
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+fb.evaluate(fb.Random(), news_day(500), estimator="ips")
+"""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    subprocess.run([sys.executable, "-B", "-c", script], check=True, capture_output=True)
+    assert any(tmp_path.rglob("*.nbc")) == (room > 100)
 
 
 def test_every_public_name_resolves():

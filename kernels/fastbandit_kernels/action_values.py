@@ -7,8 +7,9 @@ from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fastbandit_kernels.estimators import Floats, Loop, compiled
+from fastbandit_kernels.jitting import Loop, compiled
 
+Floats: TypeAlias = NDArray[np.float64]
 Whole: TypeAlias = NDArray[np.int64]
 # The discount, the step size and epsilon (each FALLING or fixed), and a trace's decay a step.
 Dials: TypeAlias = tuple[float, float, float, float]

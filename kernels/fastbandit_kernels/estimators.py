@@ -1,28 +1,20 @@
 """The loops of off-policy estimation. They stay in one file, which is all Numba's cache checks."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from fastbandit_kernels.jitting import compiled
 
 Floats: TypeAlias = NDArray[np.float64]
 Codes: TypeAlias = NDArray[np.int32]
 Pools: TypeAlias = tuple[NDArray[np.int64], Codes, Codes, Codes]  # offsets, members, pool, place
-Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 GROUPS = 1024  # a group is every GROUPS-th slate, as in replay
 # The columns of a group's sums. Each term is times the row's own weight.
 EVENTS, REWARD, WEIGHT, WEIGHT_SQUARED, WEIGHTED, DIRECT, ROBUST, TAMED, LEFT, MATCHED = range(10)
 TOLERANCE = 1e-4  # of a sum of probabilities, which may have been 32-bit or rounded
-
-
-def compiled(loop: Loop) -> Loop:
-    try:
-        return numba.njit(nogil=True, cache=True, error_model="numpy")(loop)  # type: ignore[no-any-return]
-    except RuntimeError:  # there is nowhere to write a cache
-        return numba.njit(nogil=True, error_model="numpy")(loop)  # type: ignore[no-any-return]
 
 
 @compiled
