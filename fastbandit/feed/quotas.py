@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fastbandit import saving
 from fastbandit.aliases import Floats
+from fastbandit.saving.container import stored
 from fastbandit.settings import number, random_key, whole_number
 
 MAX_CHANNELS = 100
@@ -175,10 +176,15 @@ class QuotaTuner:
     @classmethod
     def _unpack(cls, fields: dict[str, Any], arrays: dict[str, Floats], seed: int | None) -> Self:
         tuner = cls(seed=seed, **fields["settings"])
-        tuner._sums[:], tuner._traffic[:] = arrays["sums"], arrays["traffic"][0]
-        tuner._proposed = fields["proposed"]
+        tuner._sums[:] = stored(arrays, "sums", tuner._sums.shape)
+        clicks, views = tuner._traffic[:] = stored(arrays, "traffic", (2,))
+        if not 0 <= clicks <= views:
+            raise ValueError(f"the traffic has {clicks:g} clicks in {views:g} views")
+        if fields["proposed"] is not None:
+            tuner._proposed = checked_quotas(fields["proposed"], tuner.channels)
         if seed is None and fields["key"] is not None:
-            tuner._key, tuner._seeded, tuner._proposals = fields["key"], True, fields["proposals"]
+            tuner._key, tuner._seeded = whole_number("key", fields["key"], 0), True
+            tuner._proposals = whole_number("proposals", fields["proposals"], 0)
         return tuner
 
     def __reduce__(self) -> tuple[Any, ...]:

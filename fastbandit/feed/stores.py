@@ -10,7 +10,14 @@ import numpy as np
 from fastbandit.aliases import Arm, Floats
 from fastbandit.serving import wire
 from fastbandit_kernels.codes import as_arms
-from fastbandit_kernels.interests import MAX_TAGS, Rules, drop_unused_tags, last_active, profile_of
+from fastbandit_kernels.interests import (
+    MAX_TAGS,
+    Rules,
+    checked_profile,
+    drop_unused_tags,
+    last_active,
+    profile_of,
+)
 
 Rows: TypeAlias = list[tuple[Arm, int, int]]  # tag, views, clicks
 NOBODY = profile_of([], 0)
@@ -76,7 +83,8 @@ class LocalStore:
         if not ((sizes >= 8) & (sizes % 12 == 8)).all() or sizes.sum() > len(memory):
             raise ValueError("the profiles' sizes don't fit")
         parts = (bytes(memory[a:b]) for a, b in pairwise([0, *sizes.cumsum().astype(int).tolist()]))
-        self.profiles = dict(zip(as_arms(fields["users"], "users"), parts, strict=True))
+        users = as_arms(fields["users"], "users")
+        self.profiles = dict(zip(users, map(checked_profile, parts), strict=True))
         self.tags = list(as_arms(fields["tags"], "tags"))
         self._tidy_tags()
 

@@ -195,13 +195,6 @@ def amount(name: str, value: Any) -> float:
     return number(name, int(value) if type(value) is bool else value, -MAX_REWARD, MAX_REWARD)
 
 
-def stored(arrays: dict[str, Floats], name: str, shape: tuple[int, ...]) -> Floats:
-    """A saved array, which must be finite and of this size."""
-    if not np.isfinite(array := arrays[name].reshape(shape)).all():
-        raise ValueError(f"{name} is not finite")
-    return array
-
-
 def is_saved(visit: Hashable) -> bool:
     """`train` keeps its own visits under other keys."""
     return visit is None or isinstance(visit, str | int)

@@ -11,9 +11,10 @@ from fastbandit.aliases import Floats
 from fastbandit.neural.base import MAX_LAYERS, MAX_WEIGHTS, Layers
 from fastbandit.neural.runtime import find_device, require_jax
 from fastbandit.rl import models, networks, stepping
-from fastbandit.rl.agent import Agent, Packed, Potential, Step, stored
+from fastbandit.rl.agent import Agent, Packed, Potential, Step
 from fastbandit.rl.networks import Singles, Sizes
 from fastbandit.rl.visit import Visit
+from fastbandit.saving.container import stored
 from fastbandit.schema import MAX_WIDTH
 from fastbandit.settings import number, whole_number
 

@@ -11,7 +11,8 @@ from gymnasium import Env, Space
 
 from fastbandit.aliases import Floats
 from fastbandit.rl import models, stepping
-from fastbandit.rl.agent import Agent, Packed, Potential, amount, stored
+from fastbandit.rl.agent import Agent, Packed, Potential, amount
+from fastbandit.saving.container import stored
 from fastbandit.settings import number
 from fastbandit_kernels.action_values import COUNT, FALLING, VALUE
 

@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from fastbandit.aliases import Floats
-from fastbandit.rl.agent import Packed, Step, is_saved, stored
+from fastbandit.rl.agent import Packed, Step, is_saved
 from fastbandit.rl.table import TableAgent
+from fastbandit.saving.container import stored
 from fastbandit.settings import number
 from fastbandit_kernels import action_values
 from fastbandit_kernels.action_values import ACTION, NOWHERE, OWED, PAIRS, STATE, VALUE, Whole

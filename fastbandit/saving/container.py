@@ -6,6 +6,7 @@ import struct
 from collections.abc import Mapping
 from typing import IO, Any
 
+import numpy as np
 from isal.isal_zlib import crc32
 
 from fastbandit.aliases import Floats
@@ -67,6 +68,13 @@ def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, Floats]]
     except MALFORMED as error:
         raise malformed(name, error) from None
     return header, arrays
+
+
+def stored(arrays: dict[str, Floats], name: str, shape: tuple[int, ...]) -> Floats:
+    """A saved array, which must be finite and of this size."""
+    if not np.isfinite(array := arrays[name].reshape(shape)).all():
+        raise ValueError(f"{name} is not finite")
+    return array
 
 
 # What contents that pass the checksum, yet did not come from `write`, may raise.

@@ -8,6 +8,7 @@ import numpy as np
 import fastbandit
 from fastbandit.aliases import Floats
 from fastbandit.policies.base import Policy
+from fastbandit.settings import number
 
 # A file can name these and nothing else.
 KINDS = {
@@ -29,6 +30,7 @@ def unpack_policy(fields: dict[str, Any], arrays: dict[str, Floats], seed: int |
     policy = _unpack_design(fields, arms=[] if fields["closed"] else None)
     state = {**fields, "trained": np.array(fields["trained"]), "records": arrays["records"]}
     state["common"] = arrays["common"][0] if "common" in arrays else np.zeros(1)
+    state["total_weight"] = number("total_weight", fields["total_weight"], 0, 1e300)
     policy._import(state, True)
     if seed is not None:
         policy._reseed(seed)
@@ -62,7 +64,11 @@ def _pack_setting(value: Any) -> Any:
 
 def _unpack_setting(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_unpack_setting, value))
+        # Equal experts are built once, so that a list too large for a model is refused cheaply.
+        texts = list(map(repr, value))
+        distinct = dict(zip(texts, value, strict=True))
+        built = {text: _unpack_setting(item) for text, item in distinct.items()}
+        return [built[text] for text in texts]
     if not isinstance(value, dict):
         return value
     if "class" in value:

@@ -140,5 +140,5 @@ cdef class DeepRidge(Posterior):
         return self.memory.in_use(self.common[<int>CLOCK]).copy()
 
     def adopt_common(self, common):
-        self.memory.in_use(common[<int>CLOCK])[:] = common
+        self.memory.adopt(common, self.heads[:self.used, self.table.padded + SERIAL])
         self.refresh()

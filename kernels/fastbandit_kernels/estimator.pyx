@@ -50,6 +50,11 @@ cdef class Estimator(Store):
     def is_unmergeable(self):
         return self.half_life or self.fallible
 
+    def adopt_common(self, common):
+        Store.adopt_common(self, common)
+        if self.half_life and not 0 <= self.common[<int>CLOCK] < 1e15:  # or every weight is NaN
+            raise ValueError(f"expected a count of updates, got {self.common[<int>CLOCK]}")
+
     def merge_records(self, list records, base):
         """base + Σ(each - base), row by row; or None if some row has not grown from base's."""
         raise TypeError(f"{type(self).__name__} models can't be merged")

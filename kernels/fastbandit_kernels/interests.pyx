@@ -242,6 +242,18 @@ def profile_of(list rows not None, double now):
     return profile
 
 
+def checked_profile(bytes profile not None):
+    """For one from a file. A Beta draw from a negative count, or NaN, would never end."""
+    cdef const Interest* interest = interests_of(profile)
+    cdef Py_ssize_t i
+    if not 0 <= time_of(profile)[0] <= 1e30:
+        raise ValueError(f"expected a profile's time, got {time_of(profile)[0]}")
+    for i in range(count_of(profile)):
+        if not (0 <= interest[i].clicks <= 1e30 and 0 <= interest[i].misses <= 1e30):
+            raise ValueError(f"expected counts, got {interest[i].clicks} and {interest[i].misses}")
+    return profile
+
+
 def last_active(bytes profile not None):
     return time_of(profile)[0]
 

@@ -22,4 +22,5 @@ cdef class Memory:
     cdef tuple seed(self)
     cdef int renew(self, trained) except -1
     cdef object in_use(self, double clock)
+    cdef int adopt(self, common, serials) except -1
     cdef double* event(self, double number) noexcept nogil

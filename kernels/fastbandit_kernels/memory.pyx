@@ -92,6 +92,20 @@ cdef class Memory:
         cdef Py_ssize_t events = <Py_ssize_t>min(clock, <double>self.capacity)
         return self.common_array[:self.events_at + events * (3 + self.inputs)]
 
+    cdef int adopt(self, common, serials) except -1:
+        """Takes in the common numbers that were in use, given the arms' serials."""
+        own = self.in_use(common[<int>CLOCK])
+        if common.shape != own.shape:
+            raise ValueError(f"expected {len(own)} shared numbers, got {len(common)}")
+        counts = np.append(serials, common[self.weights_at - FIELDS:self.weights_at])
+        if not ((counts >= 0) & (counts <= 2.0 ** 52)).all():
+            raise ValueError("a serial number or a count is out of range")
+        rewards, weights = common[self.events_at:].reshape(-1, 3 + self.inputs)[:, 1:3].T
+        if not ((abs(rewards) <= 1e30) & (weights > 0) & (weights <= 1e30)).all():
+            raise ValueError("a remembered event's reward or weight is out of range")
+        own[:] = common
+        return 0
+
     cdef double* event(self, double number) noexcept nogil:
         cdef Py_ssize_t row = <Py_ssize_t>fmod(number - 1, self.capacity)
         return self.common + self.events_at + row * (3 + self.inputs)

@@ -237,7 +237,7 @@ cdef class Towers(Estimator):
         return self.memory.in_use(self.common[<int>CLOCK]).copy()
 
     def adopt_common(self, common):
-        self.memory.in_use(common[<int>CLOCK])[:] = common
+        self.memory.adopt(common, self.heads[:self.used, 0])
         self.index = None
         self.place(0)
 
