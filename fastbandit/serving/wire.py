@@ -6,6 +6,7 @@ from typing import Any
 
 from fastbandit.policies.base import Policy
 from fastbandit.saving import to_bytes
+from fastbandit_kernels.decision import as_time
 
 FORMAT = 1
 MAX_SNAPSHOT_BYTES = 500 << 20  # Redis refuses a value above 512 MiB
@@ -46,7 +47,7 @@ class Batch:
         try:
             stated = json.loads(fields[b"batch"])
             if not stated["format"] > FORMAT:
-                until = None if stated["until"] is None else float(stated["until"])
+                until = None if stated["until"] is None else as_time(stated["until"])
                 counts = int(stated["number"]), until, int(stated["dropped"])
                 pools = [tuple(pool) for pool in stated["pools"]]
                 return cls(str(stated["worker"]), *counts, list(stated["events"]), pools)
