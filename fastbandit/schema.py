@@ -1,6 +1,7 @@
 """Feature schemas: how named numbers and categories become a vector."""
 
 from collections.abc import Mapping
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -26,6 +27,8 @@ class Schema:
         self.width = 0
         if isinstance(features, Mapping):
             for name, kind in features.items():
+                if self.width > MAX_WIDTH:  # the rest may be too many even to count
+                    raise _too_wide(f"over {self.width:,}")
                 levels = _levels(name, kind)
                 self.fields[name] = self.width, levels
                 self.width += 1 if levels is None else len(levels)
@@ -42,10 +45,7 @@ class Schema:
                 "name the log's feature columns, or use a context-free policy"
             )
         if self.width > MAX_WIDTH:
-            raise ValueError(
-                f"the features take {self.width:,} columns (one for each number and each "
-                f"category level); the limit is {MAX_WIDTH:,}"
-            )
+            raise _too_wide(f"{self.width:,}")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and vars(self) == vars(other)
@@ -89,6 +89,13 @@ class Schema:
         return matrix
 
 
+def _too_wide(columns: str, cause: str = "") -> ValueError:
+    return ValueError(
+        f"the features take {columns} columns (one for each number and each category level); "
+        f"the limit is {MAX_WIDTH:,}{cause}"
+    )
+
+
 def _levels(name: object, kind: Any) -> dict[Category, int] | None:
     if not isinstance(name, str):
         raise TypeError(f"a feature's name must be a str, got {name!r}")
@@ -96,10 +103,13 @@ def _levels(name: object, kind: Any) -> dict[Category, int] | None:
         return None
     if isinstance(kind, str | bytes | set | frozenset) or not np.iterable(kind):
         raise TypeError(f"feature {name!r} must be float or a list of categories, got {kind!r:.60}")
-    listed = [level.item() if isinstance(level, np.generic) else level for level in kind]
+    first = islice(kind, MAX_WIDTH + 1)
+    listed = [level.item() if isinstance(level, np.generic) else level for level in first]
     for level in listed:
         if not isinstance(level, str | int):
             raise TypeError(f"a category of {name!r} must be a str or an int, got {level!r:.60}")
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"feature {name!r} needs distinct categories, got {listed!r:.200}")
+    if len(listed) > MAX_WIDTH:
+        raise _too_wide(f"over {MAX_WIDTH:,}", f", and {name!r:.60} alone has more categories")
     return {level: offset for offset, level in enumerate(listed)}
