@@ -8,7 +8,8 @@ from fastbandit.aliases import Floats
 from fastbandit.joiner import Joiner
 from fastbandit.policies.base import Policy
 from fastbandit.saving.policies import pack_policy
-from fastbandit_kernels.decision import Decision
+from fastbandit.settings import number
+from fastbandit_kernels.decision import Decision, as_time
 
 
 def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
@@ -60,22 +61,26 @@ def unpack_joiner(policy: Policy, fields: dict[str, Any], contexts: Floats) -> J
     joiner = Joiner(
         policy, fields["window"], default_reward=fields["default_reward"], idle=fields["idle"]
     )
-    joiner._closed_until = float(fields["closed_until"])
-    joiner._offered = {arm: float(time) for arm, time in fields["offered"]}
+    joiner._closed_until = as_time(fields["closed_until"])
+    joiner._offered = {arm: as_time(time) for arm, time in fields["offered"]}
     for key, start, got in fields["early"]:
         for arm, value in got:
-            joiner._hold(key, float(start), arm, policy._reward(value))
+            joiner._hold(key, number("a reward's time", start, -1), arm, policy._reward(value))
     pools, used = [tuple(pool) for pool in fields["pools"]], 0
     for at, (key, time, arms, chances, x, pool, route, live, rewards) in enumerate(fields["open"]):
+        if key in joiner._open:
+            raise ValueError(f"decision {key!r:.60} is open twice")
         context = x
         if isinstance(x, int):
             context, used = contexts[0, used : used + x], used + x
         rules = fields.get("rules", {}).get(key)
         decision = Decision(key, time, arms, chances, context, pools[pool], route, rules)
+        if policy._schema:
+            policy._context(decision.x)  # or its reward would be what fails
         tickets = fields["tickets"][at] if fields.get("tickets") else [[]] * len(arms)
         stubs = [
             None if ticket is None else policy._stub(arm, is_live, ticket)
             for arm, is_live, ticket, _ in zip(decision.arms, live, tickets, rewards, strict=True)
         ]
-        joiner._keep(decision, stubs, rewards)
+        joiner._keep(decision, stubs, [None if r is None else policy._reward(r) for r in rewards])
     return joiner
