@@ -4,8 +4,11 @@ BIN := .venv/bin
 KERNELS := $(wildcard $(addprefix kernels/fastbandit_kernels/*., pyx pxd pxi))
 STUBS := $(basename $(notdir $(wildcard kernels/fastbandit_kernels/*.pyi)))
 ONE_THREAD := FASTBANDIT_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1
+ON_CHECKED = PYTHONPATH=$(CURDIR)/build/checked/lib:$(CURDIR)/tests PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=16 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)"
 
-.PHONY: demo service test test-checked lint bench clean
+.PHONY: demo service test checked test-checked fuzz lint bench clean
 
 demo: .venv/built
 	$(BIN)/fastbandit replay
@@ -16,14 +19,18 @@ service: .venv/built .venv/extra-example
 test: .venv/built .venv/extra-test
 	$(BIN)/pytest
 
-# The tests again, on kernels built with bounds checks and AddressSanitizer. Needs GCC on Linux.
-test-checked: .venv/built .venv/extra-test .venv/extra-lint
+# The kernels, built with bounds checks and AddressSanitizer. Needs GCC on Linux.
+checked: .venv/built .venv/extra-test .venv/extra-lint
 	FASTBANDIT_CHECKED=1 $(BIN)/python setup.py -q build_ext -b build/checked/lib -t build/checked/o
 	cp kernels/fastbandit_kernels/*.py build/checked/lib/fastbandit_kernels/
-	PYTHONPATH=$(CURDIR)/build/checked/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
-	$(BIN)/pytest --ignore-glob='*test_tables*' --ignore-glob='*test_writing*' \
-	--ignore-glob='*test_serving*' --ignore-glob='*test_example*'
+
+test-checked: checked
+	$(ON_CHECKED) $(BIN)/pytest --ignore-glob='*test_tables*' --ignore-glob='*test_writing*' \
+	--ignore-glob='*test_serving*' --ignore-glob='*test_example*' --ignore-glob='*test_limits*'
+
+# For instance: make fuzz FUZZ="load vw --seconds 600"
+fuzz: checked
+	$(ON_CHECKED) $(BIN)/python -m fuzz $(FUZZ)
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .

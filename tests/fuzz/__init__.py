@@ -1,0 +1,1 @@
+"""A seeded fuzzer of the parsers and of `load`. `make fuzz` runs it under AddressSanitizer."""
