@@ -152,6 +152,11 @@ def late_header(path):
     path.write_text("title\n" * 100 + "arm,reward\na,1\n")
 
 
+def repetitive(start, piece, path):
+    """A first line on which a careless pattern for telling formats apart would backtrack."""
+    path.write_bytes(start + piece * (65_000 // len(piece)) + b"x")
+
+
 def claimed(header_bytes, array_bytes, path):
     path.write_bytes(container.MAGIC + struct.pack("<IQQ", 1, header_bytes, array_bytes) + b"{}")
 
@@ -172,6 +177,9 @@ INPUTS = {
     **{f"line.{ext}": ("16 MiB", partial(long_line, ext)) for ext in STARTS},
     **{f"line.{ext}.gz": ("16 MiB", partial(packed_line, ext)) for ext in STREAMED},
     "late-header.csv": ("column", late_header),
+    "colons.txt": ("column", partial(repetitive, b"1", b":")),
+    "spaces.txt": ("column", partial(repetitive, b"shared", b" ")),
+    "labels.txt": ("column", partial(repetitive, b"{", b'"_label_cost":')),
     "header-size.fb": ("truncated", partial(claimed, 2**40, 0)),
     "array-size.fb": ("truncated", partial(claimed, 2, 2**63)),
     **{

@@ -86,7 +86,7 @@ def find_header(rng, folder):
     path = written(folder / "log.csv", damaged_bytes(rng, text))
     assert Delimited(None, "log.csv", path, lambda names: "reward" in names).names
     if rng.random() < 0.02:  # starting DuckDB takes as long as a hundred cases
-        assert len(fb.read_log(path, features=[]).arms)
+        assert np.isfinite(fb.read_log(path, features=[]).rewards).all()
 
 
 def _joiner():

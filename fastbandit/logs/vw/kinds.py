@@ -9,12 +9,15 @@ from fastbandit.logs.r6 import r6_kind
 CB, MULTI_LINE, DSJSON = VW_KINDS = "--cb text", "multi-line text", "DSJSON"
 
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
-_DECISION = re.compile(rb'"_multi"\s*:\s*\[|"_label_cost"\s*:[^\n]*?"c"\s*:\s*\{')
+# What these have matched they never give back, or a repetitive line would take seconds.
+_DECISION = re.compile(
+    rb'"_multi"\s*:\s*\[|^(?>[^\n]*?"_label_cost"\s*:)[^\n]*?"c"\s*:\s*\{', re.MULTILINE
+)
 # Labels, and then a tag that starts with a quote or touches the '|'.
 _OPENING = re.compile(rb"(\d[^\s|]*[ \t]+)*+('[^\s|]*[ \t]*|[^\s|]*)\|")
-_LABEL_FIRST = re.compile(rb"\d+:[^\s|]*:[^|\n]*\|")  # however badly written the rest is
+_LABEL_FIRST = re.compile(rb"\d+:[^\s|:]*+:[^|\n]*+\|")  # however badly written the rest is
 _LABELLED = re.compile(rb"^[ \t]*(\d+[ \t]+)*+\d+:[^\s|]+[ \t][^|\n]*\|", re.MULTILINE)
-_SHARED = re.compile(rb"^[ \t]*shared[ \t]+('?[^\s|]*[ \t]*)\|", re.MULTILINE)
+_SHARED = re.compile(rb"^[ \t]*shared[ \t]++('?+[^\s|]*+[ \t]*+)\|", re.MULTILINE)
 _BLANK_LINES = re.compile(rb"\n\s*\n")
 
 
