@@ -60,9 +60,9 @@ def serve(bandit):
 
 
 def has_learnt(bandit):
-    # An expert sees only a share, and a sigmoid nears 1 slowly.
-    is_slow = isinstance(bandit.policy, fb.Hierarchical | fb.WideDeepBandit)
-    return bandit.policy.scores(X, ["b"])["b"].mean > (0.95 if is_slow else 0.99)
+    # An expert sees only a share. Wide & Deep weighs open impressions against 50 at even odds.
+    least = {fb.Hierarchical: 0.95, fb.WideDeepBandit: 0.89}.get(type(bandit.policy), 0.99)
+    return bandit.policy.scores(X, ["b"])["b"].mean > least
 
 
 def test_one_process_serves_any_policy_and_goes_on_after_a_restart(make, tmp_path):

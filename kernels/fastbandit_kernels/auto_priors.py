@@ -21,8 +21,8 @@ DRIFT, SHARED_DRIFT = 0.15, 0.2
 # most this many events' noise over that age.
 HIDDEN_DRIFT = 150
 # The horizon is those arms' age, and this many times the events that it takes to tell two arms
-# apart; times this factor, over the number of columns that share what is learnt.
-HEAD_START, HORIZON = 120, 2.4
+# apart; times this factor, over a power of the columns, whose variety explores by itself.
+HEAD_START, HORIZON = 120, 24
 OPTIMISM = 0.25  # how far new arms' mean leans to that of all traffic
 
 
@@ -103,7 +103,7 @@ def _revise(
     thetas = np.einsum("kij,kj->ki", covariances, pulls + prior @ mean)
     raw = standard.copy()  # for contexts as they come
     raw[1:, 0] -= np.diag(standard)[1:] * bounds[0]
-    horizon = HORIZON * (age + HEAD_START / level) / width
+    horizon = HORIZON * (age + HEAD_START / level) / width**1.5
     model = *_unit_factors(raw.T @ roots), thetas @ raw
     return Revision(model, sums, direction @ raw, noise, horizon, known)
 
