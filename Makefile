@@ -37,6 +37,7 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(KERNELS)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	MYPYPATH=kernels $(BIN)/stubtest --ignore-missing-stub $(addprefix fastbandit_kernels., $(STUBS))
 
 bench: .venv/built .venv/extra-bench

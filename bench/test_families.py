@@ -14,6 +14,7 @@ from fastbandit.evaluation.news import FIRST_ID, news_day
 day = cache(news_day)
 CALLS = 2000
 LINEAR = {
+    "Auto": fb.Auto(5),
     "Hierarchical": fb.Hierarchical(fb.LinUCB(5, alpha=0.3), [fb.LinUCB(5)] * 2),
     "HybridLinUCB": fb.HybridLinUCB(5, 5),
     "LinTS": fb.LinTS(5),

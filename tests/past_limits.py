@@ -77,6 +77,7 @@ CALLS = {
         "16 GiB",
         lambda: fb.HybridLinUCB(1000, 1).add_arms({arm: [1] for arm in range(5000)}),
     ),
+    "model bytes, experts": ("16 GiB", lambda: nested(fb.LinUCB(4096), 1000)),
     "model bytes, memory": ("16 GiB", lambda: fb.NeuralLinear(4096, memory=10**6)),
     "delayed runs": (
         "too much memory",
@@ -114,6 +115,7 @@ CALLS = {
     "a table": ("50,000,000", lambda: rl.QLearning(Discrete(HUGE), TWO)),
     "a table, by far": ("50,000,000", lambda: rl.QLearning(MultiDiscrete([99] * 10**5), TWO)),
     "a page": ("1000", lambda: rl.PageValues(TWO, MultiDiscrete([2000] * 1001))),
+    "a page of one": ("from 2", lambda: rl.PageValues(TWO, MultiDiscrete([5]))),
     "a space": ("100,000", lambda: rl.DQN(MultiBinary(HUGE), TWO)),
     "an agent's layers": ("16", lambda: rl.DQN(TWO, TWO, hidden=[1] * 17)),
     "an agent's weights": ("50,000,000", lambda: rl.DQN(TWO, TWO, hidden=[4096] * 16)),
@@ -135,11 +137,14 @@ STARTS = {
     "tsv": b"",
     "jsonl": b'{"arm":"a","reward":1}\n{"arm":"',
 }
-STREAMED = ["r6", "vw", "dsjson"]
 
 
 def long_line(extension, path):
     path.write_bytes(STARTS[extension] + b"a" * (17 << 20) + b"\n")
+
+
+def unended_line(path):
+    path.write_bytes(STARTS["csv"] + b"a" * (33 << 20))
 
 
 def packed_line(extension, path):
@@ -167,7 +172,9 @@ def with_settings(kind, settings, path):
     path.write_bytes(packed(header, arrays))
 
 
+WIDEST = {"class": "LinUCB", "settings": {"features": 4096}}
 SAVED_SETTINGS = {
+    "experts": ("16 GiB", "Hierarchical", {"router": WIDEST, "experts": [WIDEST] * 1000}),
     "features": ("4,096", "LinUCB", {"features": HUGE}),
     "memory": ("16 GiB", "NeuralLinear", {"features": 4096, "memory": 10**6}),
     "replay-memory": ("memory", "DQN", {"memory": HUGE}),
@@ -175,7 +182,8 @@ SAVED_SETTINGS = {
 # By file name: part of the message, and what writes the file.
 INPUTS = {
     **{f"line.{ext}": ("16 MiB", partial(long_line, ext)) for ext in STARTS},
-    **{f"line.{ext}.gz": ("16 MiB", partial(packed_line, ext)) for ext in STREAMED},
+    **{f"line.{ext}.gz": ("16 MiB", partial(packed_line, ext)) for ext in STARTS},
+    "unended.csv": ("16 MiB", unended_line),
     "late-header.csv": ("column", late_header),
     "colons.txt": ("column", partial(repetitive, b"1", b":")),
     "spaces.txt": ("column", partial(repetitive, b"shared", b" ")),

@@ -9,6 +9,7 @@ from fastbandit.aliases import Arm, Floats
 from fastbandit.policies.base import Options, Policy, records_by_arm
 from fastbandit.schema import Schema
 from fastbandit_kernels.agents import Agent
+from fastbandit_kernels.store import MAX_MODEL_BYTES
 from fastbandit_kernels.team import Router, Team
 
 MAX_EXPERTS = 1000
@@ -134,6 +135,11 @@ def _checked(router: Policy, experts: Iterable[Policy]) -> list[Policy]:
     count = len(parts) - 1
     if not 1 <= count <= MAX_EXPERTS:
         raise ValueError(f"expected from 1 to {MAX_EXPERTS:,} experts, got {count:,}")
+    if (size := sum(8 * part._estimator.record_size for part in parts[1:])) > MAX_MODEL_BYTES // 2:
+        raise ValueError(  # it could hold a prior, but no trained arm
+            f"a model may take {MAX_MODEL_BYTES >> 30} GiB, but these experts need {size >> 30:,} "
+            "for each arm: use fewer experts or features"
+        )
     if not {*router.arms, *router._own_priors()} <= set(range(count)):
         raise ValueError(
             f"the router's arms are the experts' numbers, 0 to {count - 1}, got "

@@ -64,7 +64,8 @@ class PageValues(TableAgent):
             and len(set(zip(sizes, space.start.ravel(), strict=True))) == 1
         ):
             raise TypeError(f"a page must be MultiDiscrete([items] * slots), got {space!r:.200}")
-        if not 2 <= len(sizes) <= (most := min(sizes[0], MAX_SLOTS)):
+        most = min(sizes[0], MAX_SLOTS)
+        if not 2 <= len(sizes) <= most:
             raise ValueError(f"a page must have from 2 to {most} slots, got {len(sizes)}")
         return sizes[0]
 

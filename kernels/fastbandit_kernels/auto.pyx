@@ -359,7 +359,10 @@ cdef class Adaptive(Ridge):
 
     def adopt_common(self, common):
         cold, rest = common[:self.record_size], common[self.record_size:]
-        self.memory.in_use(rest[<int>CLOCK])[:] = rest
+        self.memory.adopt(rest, self.heads[:self.used, self.table.padded + SERIAL])
+        cdef Moments seen = self.gauges.rewards
+        if not (abs(seen.mean) < 1e100 and (seen.weight > 0 or seen.weight == seen.m2 == 0)):
+            raise ValueError(f"expected the rewards' moments, got {seen}")
         self.put(np.zeros(1, np.int32), cold)
         self.neighbours.place_all()
         self.weigh_cost()

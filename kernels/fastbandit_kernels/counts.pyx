@@ -188,7 +188,7 @@ cdef class Betas(Estimator):
         return np.maximum(base + gained.sum(0), SMALLEST_SHAPE)
 
     def put(self, slots, records):
-        if not (np.isfinite(records) & (records >= SMALLEST_SHAPE)).all():
+        if not ((records >= SMALLEST_SHAPE) & (records <= 1e300)).all():  # or draws overflow
             raise ValueError("a Beta posterior must have positive shapes")
         Estimator.put(self, slots, records)
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from fastbandit.columns import fold
-from fastbandit.logs.files import extensions
+from fastbandit.logs.files import extensions, read_start
 from fastbandit.logs.tabular.cells import load_cells
 from fastbandit.logs.tabular.database import Database
 from fastbandit.logs.tabular.delimited import Delimited
-from fastbandit.logs.tabular.files import JSON_EXTENSIONS, decompress
+from fastbandit.logs.tabular.files import JSON_EXTENSIONS, decompress, require_short_lines
 from fastbandit.logs.tabular.roles import DETAILS, DETAILS_FORMAT, Request, Roles
 from fastbandit.logs.tabular.source import Source
 from fastbandit.logs.tabular.typed import Frame, JsonLines, Parquet
@@ -74,11 +74,15 @@ def _open(database: Database, table: Any, request: Request) -> Source:
     extension, compression = extensions(table)
     if extension in _OTHER_FORMATS:
         raise ValueError(f"can't read {table}: save it as CSV, TSV, Parquet or JSON Lines")
-    path = table
+    path, is_parquet = table, extension in (".parquet", ".pq")
+    is_array = extension in JSON_EXTENSIONS and read_start(table).lstrip().startswith(b"[")
+    has_lines = not (is_parquet or is_array)
     if compression:
         path = database.new_file()
-        decompress(table, path)
-    if extension in (".parquet", ".pq"):
+        decompress(table, path, has_lines)
+    if has_lines:
+        require_short_lines(path, str(table))
+    if is_parquet:
         return Parquet(database, str(table), path)
     if extension in JSON_EXTENSIONS:
         return JsonLines(database, str(table), path)
