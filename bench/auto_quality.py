@@ -16,7 +16,7 @@ import fastbandit as fb
 from fastbandit.environments import Environment, Labelled, NewsDay, Scene
 from fastbandit.evaluation.news import FULL_DAY_EVENTS, news_day
 
-DAYS = range(40)  # the constants were chosen on seeds from 100 up
+DAYS = range(100)  # the constants were chosen on seeds from 100 up
 ALPHAS = 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 1, 2
 VW_SETTINGS = [
     "--epsilon 0.02",
