@@ -95,6 +95,13 @@ def test_it_keeps_to_the_line_where_that_is_enough():
         assert common_of(policy)[GAUGES - 3] == 0
 
 
+def test_a_wild_early_line_does_not_pass_for_noise_or_a_curve():
+    for seed in range(500, 504):  # about one run in 200 meets a feature's first large value early
+        for policy in fb.replay(fb.Auto(5), news_day(40_000, seed), runs=60).policies:
+            noise, share = common_of(policy)[[4, GAUGES - 3]]
+            assert (noise < 0.1, share) == (True, 0)
+
+
 @pytest.mark.parametrize("is_curved", [False, True])
 def test_powers_of_two_on_rewards_and_features_change_no_choice(is_curved):
     (x, classes), rng = rings(600), np.random.default_rng(0)

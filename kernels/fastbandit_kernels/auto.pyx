@@ -228,8 +228,10 @@ cdef class Adaptive(Ridge):
         cdef Py_ssize_t width = self.width
         memset(ticket, 0, sizeof(Ticket))
         ticket.number, ticket.weight = number, weight * query.norm
-        ticket.reward = reward = self.admit(reward)
+        # An early line may overshoot wildly, and its error would outweigh a day's others.
         ticket.foretold = self.loops.mean(&self.table, query, slot)
+        ticket.foretold = min(max(ticket.foretold, self.gauges.lowest), self.gauges.highest)
+        ticket.reward = reward = self.admit(reward)
         if number > 1:
             ticket.telling = 1 / (1 + query.norm * self.loops.variance(&self.table, query, slot))
             if self.inputs and not fmod(number, self.contest_stride(number)):
