@@ -139,7 +139,7 @@ class Joiner:
 
     def _continue_as(self, wanted: "Joiner") -> "Joiner":
         """Takes on a restarted service's window and idle time; the rest must be as it was."""
-        if wanted.policy._design() != self._policy._design() or wanted._default != self._default:
+        if not wanted.policy._is_continued_by(self._policy) or wanted._default != self._default:
             raise ValueError(
                 f"the checkpoint holds {self._policy!r:.200} with a default reward of "
                 f"{self._default:g}, not {wanted.policy!r:.200} with {wanted._default:g}: "

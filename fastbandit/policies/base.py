@@ -227,6 +227,10 @@ class Policy(SlateEntry):
         """Equal for policies that differ only in what they have learnt and in their seeds."""
         return type(self), self._settings, self._schema, self._closed
 
+    def _is_continued_by(self, saved: "Policy") -> bool:
+        """Whether a program that starts a service with this policy may go on from a saved one."""
+        return self._design() == saved._design()
+
     @property
     def _merges_exactly(self) -> bool:
         """Whether the order of its events leaves no trace."""
