@@ -1,5 +1,6 @@
 """A log that any process can open for itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -7,9 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from fastbandit.evaluation.traffic import in_time_order, slate_numbers
+from fastbandit.lists import Lists
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
 from fastbandit.logs.reading import ROLES, open_source
+from fastbandit.settings import whole_number
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Source:
     def of(cls, log: Any) -> "Source":
         if isinstance(log, R6Reader):  # it reads only once
             return cls(log.paths)
+        if isinstance(log, Mapping) and "n_actions" in log:
+            return cls(_from_obp(log))
         return log if isinstance(log, Source) else cls(log)
 
     def open(self) -> Log | R6Reader:
@@ -68,3 +73,19 @@ def split(log: Log, holdout: float) -> tuple[Log, Log]:
     if not 0 < cut < len(log):
         raise ValueError(f"a holdout of {holdout:g} leaves one part of {len(log):,} events empty")
     return log[:cut], log[cut:]
+
+
+def _from_obp(feedback: Mapping[str, Any]) -> Log:
+    if missing := [name for name in ("action", "reward") if name not in feedback]:
+        raise ValueError(f"obp's feedback dict must hold {missing[0]!r}")
+    arms = list(range(whole_number("n_actions", feedback["n_actions"], 1, 10**7)))
+    log = Log(
+        feedback["action"],
+        feedback["reward"],
+        feedback.get("context"),
+        candidates=Lists.of([arms], np.zeros(len(feedback["action"]), np.int32)),
+        propensities=feedback.get("pscore"),
+        positions=feedback.get("position"),
+    )
+    log._first_position = 0
+    return log
