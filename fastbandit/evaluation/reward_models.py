@@ -1,11 +1,12 @@
 """Cross-fitted models of the reward: each row's comes from a model that never saw its slate."""
 
-import copy
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbandit.aliases import Codes, Floats
+from fastbandit.evaluation.scikit import Predictor, check_estimator, fit_predictor, weight_keyword
 from fastbandit.evaluation.targets import Slots, arm_columns
 from fastbandit.logs.log import Log
 from fastbandit_kernels.estimators import predict_linear, standardise
@@ -80,10 +81,7 @@ class ScikitModel(RewardModel):
     """Any regressor or classifier, on a column for each arm, the position and the context."""
 
     def __init__(self, model: Any, log: Log, slots: Slots, key: int) -> None:
-        if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
-            raise TypeError(
-                f"reward_model must be a scikit-learn estimator such as Ridge(), got {model!r:.60}"
-            )
+        check_estimator(model)
         super().__init__(log, slots, key)
         self.columns, self.arm_count = arm_columns(log), len(log.arm_ids)
         self.width = self.x.shape[1] - 1 + self.arm_count
@@ -92,28 +90,22 @@ class ScikitModel(RewardModel):
                 f"a scikit-learn model may get {MAX_CELLS:,} cells, but this log has {len(log):,} "
                 f"rows of {self.width:,} features and arms: use the built-in model, or fewer rows"
             )
-        self.models: list[Any] = []
+        self.predictors: list[Predictor] = []
+        rng = np.random.default_rng([key, 1])
         for fold in range(FOLDS):
             rows = np.flatnonzero(self.folds != fold)
-            rewards = self.rewards[rows]
-            if len(np.unique(rewards)) < 2:  # a classifier would refuse
-                self.models.append(float(rewards.sum() / max(len(rows), 1)))
-                continue
-            own = (
-                model.__sklearn_clone__()
-                if hasattr(model, "__sklearn_clone__")
-                else copy.deepcopy(model)
-            )
-            weighted = {} if self.weights is None else {"sample_weight": self._weights_of(rows)}
-            own.fit(self._design(rows, self.shown[rows]), rewards, **weighted)
-            self.models.append(own)
+            weights = self._weights_of(rows)
+            if weights is not None and len(rows) and not weight_keyword(model):
+                rows, weights = rows[_resampled(weights, rng)], None
+            design = self._design(rows, self.shown[rows])
+            self.predictors.append(fit_predictor(model, design, self.rewards[rows], weights))
 
     def predict(self, rows: Codes, arms: Codes) -> Floats:
         predictions, step = np.empty(len(rows)), max(PREDICTION_CELLS // self.width, 1)
-        for fold, model in enumerate(self.models):
+        for fold, predictor in enumerate(self.predictors):
             own = np.flatnonzero(self.folds[rows] == fold)
             for part in (own[start : start + step] for start in range(0, len(own), step)):
-                predictions[part] = _expected(model, self._design(rows[part], arms[part]))
+                predictions[part] = predictor(self._design(rows[part], arms[part]))
         if not np.isfinite(predictions).all():
             raise ValueError("the reward model predicted NaN or infinity")
         return predictions
@@ -125,12 +117,14 @@ class ScikitModel(RewardModel):
         return design
 
 
-def _expected(model: Any, design: Floats) -> Any:
-    if isinstance(model, float):
-        return model
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(design) @ model.classes_
-    return np.ravel(model.predict(design))
+def _resampled(weights: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
+    """As many rows again, each in proportion to its weight, by systematic resampling.
+
+    A row's copies stay together, so that a search's own folds seldom part them.
+    """
+    ends = weights.cumsum()
+    points = (np.arange(len(weights)) + rng.random()) * (ends[-1] / len(weights))
+    return np.searchsorted(ends[:-1], points, "right")
 
 
 def _ridge(x: Floats, rewards: Floats, weights: Floats | None) -> Floats:
