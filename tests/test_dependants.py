@@ -139,3 +139,61 @@ def test_coba_learns_logged_actions_and_sparse_contexts(actions):
     learner = CobaLearner(fb.LinUCB({"u": float, "v": float}, epsilon=0.5))
     learner.learn({"u": 1}, actions[1], 1, None)
     assert learner.score({"u": 1}, actions, actions[1]) == 0.75
+
+
+def simulated(context_features):
+    if not context_features:
+        return coba.Environments.from_bandit_synthetic(24, 4)
+    return coba.Environments.from_linear_synthetic(24, 4, context_features, 0)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 24])
+@pytest.mark.parametrize("features", [0, 3, 4])
+def test_coba_batches_of_any_size_teach_what_single_interactions_do(size, features):
+    def new_policy():
+        return fb.LinUCB(features, alpha=1.0) if features else fb.EpsilonGreedy(0.5)
+
+    policy, expected = new_policy(), new_policy()
+    evaluator = coba.SequentialCB(["context", "action", "reward", "probability"])
+    rows = list(evaluator.evaluate(simulated(features).batch(size)[0], CobaLearner(policy)))
+    for row in rows:
+        CobaLearner(expected).learn(row["context"], row["action"], row["reward"], None)
+    x = [0.5] * features or None
+    assert len(rows) == 24
+    assert all(0 < row["probability"] <= 1 for row in rows)
+    assert policy.scores(x, expected.arms) == expected.scores(x, expected.arms)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_coba_scores_batches_of_logged_interactions(size):
+    logged = simulated(3).logged(coba.RandomLearner()).materialize()
+    evaluator = coba.SequentialCB(["reward"], learn="off", eval="ips")
+    rows = evaluator.evaluate(logged.batch(size)[0], CobaLearner(fb.Random()))
+    rewards = [interaction["reward"] for interaction in logged[0].read()]
+    assert [row["reward"] for row in rows] == pytest.approx(rewards)
+
+
+def test_coba_continuous_actions_are_refused():
+    with pytest.raises(ValueError, match="continuous"):
+        CobaLearner(fb.Random()).predict(None, [])
+
+
+@pytest.mark.parametrize(("outcome", "named"), [((1, 3), {}), ((1,), {"w": 3})])
+def test_river_weights_are_weights(outcome, named):
+    adapter = as_river(fb.EpsilonGreedy())
+    adapter.update("a", 0)
+    adapter.update("a", *outcome, **named)
+    assert adapter.policy.scores()["a"].mean == adapter._rewards["a"].get() == 0.75
+
+
+@pytest.mark.parametrize("metric", [metrics.F1(), metrics.ROCAUC(), metrics.R2()], ids=type)
+def test_river_metrics_that_one_prediction_cannot_have_are_refused(metric):
+    with pytest.raises(ValueError, match="score of one prediction"):
+        as_river(fb.UCB1()).clone({"reward_obj": metric})
+
+
+def test_a_river_update_without_its_context_says_so():
+    adapter = as_river(fb.LinUCB(1))
+    with pytest.raises(TypeError, match=r"update\(arm, context, reward"):
+        adapter.update("a", 1.0)
+    assert adapter.policy.arms == []
