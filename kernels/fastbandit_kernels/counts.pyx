@@ -29,7 +29,10 @@ cdef struct Tally:
 
 @cython.final
 cdef class Averages(Estimator):
-    """Each arm's mean reward, 0 while untried. Its spread is UCB1's, sqrt(2 ln N / n)."""
+    """Each arm's mean reward, 0 while untried. Its spread is UCB1's, sqrt(2 ln N / n).
+
+    With a half-life, an arm whose events weigh less than 1 has the rest made up by that prior.
+    """
 
     def __init__(self, half_life=None):
         self.shape(4, 0, 1)
@@ -50,7 +53,10 @@ cdef class Averages(Estimator):
         cdef Tally* tally = <Tally*>self.table.heads + slot
         tally.weight += weight
         tally.reward += weight * reward
-        tally.mean = tally.reward / tally.weight
+        self.derive(tally)
+
+    cdef inline void derive(self, Tally* tally) noexcept nogil:
+        tally.mean = tally.reward / (max(tally.weight, 1.0) if self.half_life else tally.weight)
         tally.inverse_root = 1 / sqrt(tally.weight)
 
     cdef void add_rows(
@@ -65,14 +71,14 @@ cdef class Averages(Estimator):
             tallies[arm].weight += weight
         for arm in range(arms):
             if tallies[slots[arm]].weight:
-                self.learn(NULL, slots[arm], 0, 0)
+                self.derive(tallies + slots[arm])
 
     cdef void correct(
         self, Query* query, int slot, double old, double new, double weight
     ) noexcept nogil:
         cdef Tally* tally = <Tally*>self.table.heads + slot
         tally.reward += weight * (new - old)
-        tally.mean = tally.reward / tally.weight
+        self.derive(tally)
 
     cdef void fade(self, double factor) noexcept nogil:
         cdef Tally* tally
@@ -80,10 +86,12 @@ cdef class Averages(Estimator):
         Estimator.fade(self, factor)
         for slot in range(self.shared, self.used):
             tally = <Tally*>self.table.heads + slot
-            if tally.weight > 1e-100:  # an arm that is never played keeps its mean
+            if tally.weight > 1e-100:
                 tally.weight *= factor
                 tally.reward *= factor
-                tally.inverse_root = 1 / sqrt(tally.weight)
+                self.derive(tally)
+            else:  # before the numbers turn subnormal, which is slow
+                self.copy_record(slot, 0)
 
     def merge_records(self, list records, base):
         gained = np.array(records)[..., :2] - base[:, :2]
