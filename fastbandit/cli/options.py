@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any
@@ -78,6 +78,7 @@ class Outline:
     features: Features
     arm_width: int = 0
     has_unit_rewards: bool = True
+    common_features: dict[str, Any] | None = None  # with wide categories cut down, if any are
 
     @classmethod
     def of(cls, source: Source) -> "Outline":
@@ -87,13 +88,25 @@ class Outline:
         if not len(log):
             raise ValueError("the log has no events")
         is_unit = bool(log.rewards.min() >= 0 and log.rewards.max() <= 1)
-        return cls(log.features, log._arm_width, is_unit)
+        return cls(log.features, log._arm_width, is_unit, log._cut_features)
+
+    def for_defaults(self) -> "Outline":
+        """For policies that the user did not ask for, which must suit any log."""
+        if self.common_features is None:
+            return self
+        assert isinstance(self.features, dict)
+        cut = [
+            name for name, kind in self.features.items() if kind != self.common_features.get(name)
+        ]
+        click.echo(f"The default policies see only the commonest values of {cut!r:.80}.", err=True)
+        return replace(self, features=self.common_features, common_features=None)
 
     def build(self, recipes: Sequence[Recipe]) -> dict[str, Policy]:
         """Without recipes, those of the usual line-up that suit the log."""
-        unsuited = {"thompson": not self.has_unit_rewards, "linucb": not self.features}
+        features = (self if recipes else self.for_defaults()).features
+        unsuited = {"thompson": not self.has_unit_rewards, "linucb": not features}
         recipes = recipes or [Recipe.parse(text) for text in LINE_UP if not unsuited.get(text)]
-        return {recipe.text: recipe.build(self.features, self.arm_width) for recipe in recipes}
+        return {recipe.text: recipe.build(features, self.arm_width) for recipe in recipes}
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,9 @@ class Recipe:
 
         if self.saved is not None:
             return self.saved
-        needs = [name for name in _FROM_LOG if name in inspect.signature(self.kind).parameters]
-        if needs and not features:
+        parameters = inspect.signature(self.kind).parameters
+        needs = [name for name in _FROM_LOG if name in parameters]
+        if needs and not features and parameters["features"].default is not None:
             raise ValueError(
                 f"{self.text} needs features, such as the columns that --features names"
             )

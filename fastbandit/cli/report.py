@@ -36,6 +36,7 @@ def report(
         raise ValueError(f"--out would overwrite the log {out}")
     with replacing(out) as draft:  # first, so that a bad path is reported before the long work
         source, outline = log.open()
+        outline = outline if recipes else outline.for_defaults()
         line_up = outline.build(recipes)
         if outline.features and not recipes:
             line_up |= outline.build(options.parse_recipes(["hierarchical"]))

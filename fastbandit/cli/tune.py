@@ -55,6 +55,7 @@ def tune(
         raise ValueError("the same setting is in two grids")
     with connect(cluster) as executor:
         source, outline = log.open(executor)
+        outline = outline if given else outline.for_defaults()
         recipe = given or Recipe.parse("linucb" if outline.features else "ucb1")
         usual = next(name for name in USUAL_GRIDS if name in recipe.allowed)
 

@@ -138,7 +138,8 @@ def _prepare(traffic: Traffic, policies: Mapping[str, Policy], width: int) -> Pr
         log = stretch.log
         encoded = {schema: log._encode(schema) for schema in set(schemas.values())}
         contexts: dict[str, Any] = {
-            name: encoded[schemas[name]] if name in schemas else log.contexts for name in policies
+            name: encoded[schemas[name]] if name in schemas else log._fitting_contexts
+            for name in policies
         }
         rewards = np.ascontiguousarray(log.rewards)
         weights = None if log.weights is None else np.ascontiguousarray(log.weights)

@@ -138,7 +138,7 @@ def _ridge(x: Floats, rewards: Floats, weights: Floats | None) -> Floats:
 
 def _columns(log: Log) -> Floats:
     """A constant, positions after the first, and the context; centred, and scaled unless 0 or 1."""
-    contexts = np.empty((len(log), 0)) if log.contexts is None else log.contexts
+    contexts = np.empty((len(log), 0)) if (found := log._common_contexts) is None else found
     later = np.empty((len(log), 0))
     if log.positions is not None:
         positions = np.minimum(log.positions - log.positions.min(), MAX_POSITIONS)

@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import filecmp
 import os
 import sys
 from collections.abc import Iterator
@@ -45,6 +46,25 @@ def as_paths(source: object) -> list[Path] | None:
         if not path.is_file():
             raise ValueError(f"{path} is a folder or a pipe: expected a log file")
     return paths
+
+
+def distinct_files(paths: list[Path]) -> tuple[list[Path], tuple[str, ...]]:
+    """Those that are not an earlier one again, byte for byte; and a note on the others."""
+    by_start: dict[tuple[int, int], list[Path]] = {}
+    kept, copies = [], []
+    for path in paths:
+        alike = []
+        if path.is_file():  # it may be only on a worker's machine
+            with path.open("rb") as file:
+                alike = by_start.setdefault((path.stat().st_size, hash(file.read(4096))), [])
+        if original := next((p for p in alike if filecmp.cmp(p, path, shallow=False)), None):
+            copies.append(f"{path} is the same as {original}")
+        else:
+            alike.append(path)
+            kept.append(path)
+    if not copies:
+        return kept, ()
+    return kept, (f"Left out {len(copies):,} of {len(paths):,} files as copies: {copies[0]}.",)
 
 
 def read_start(path: Path) -> bytes:

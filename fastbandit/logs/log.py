@@ -20,9 +20,11 @@ from fastbandit.columns import (
     take_columns,
 )
 from fastbandit.lists import Lists
+from fastbandit.logs import repeats
+from fastbandit.logs.common_levels import common_features
 from fastbandit.logs.offers import Offers
 from fastbandit.logs.sparse import Sparse
-from fastbandit.schema import Schema
+from fastbandit.schema import MAX_WIDTH, Schema
 from fastbandit_kernels.checks import as_numbers
 from fastbandit_kernels.codes import arm_array, arm_order, as_arms, code_arms
 
@@ -44,6 +46,7 @@ class Log:
     """
 
     _first_position = 1
+    _cut_features: dict[str, Any] | None = None  # see `_common_features`
 
     def __init__(
         self,
@@ -90,6 +93,10 @@ class Log:
             for arm, values in zip(as_arms(described, "arms"), described.values(), strict=True)
         }
         self.notes: tuple[str, ...] = ()  # what a reader wants the user to know
+        if "decision_ids" in self._columns:
+            self._drop_repeats()
+        if isinstance(self._contexts, dict):
+            self._cut_features = common_features(self._contexts)
 
     @classmethod
     def _from_uniform(
@@ -150,7 +157,7 @@ class Log:
     @cached_property
     def contexts(self) -> Floats | None:
         """One row of numbers an event, encoded by `features`."""
-        if not self.features:
+        if not self._has_features:
             return None
         if isinstance(self._contexts, np.ndarray):
             return _frozen(self._contexts.astype(float, copy=False))
@@ -198,12 +205,58 @@ class Log:
     def _arm_width(self) -> int:
         return len(next(iter(self.arm_features.values()), ()))
 
+    @property
+    def _has_features(self) -> bool:
+        return bool(self._contexts if isinstance(self._contexts, dict) else self.features)
+
+    @property
+    def _common_features(self) -> Features:
+        """For models that the user did not build: wide categories keep their commonest levels."""
+        return self.features if self._cut_features is None else self._cut_features or 0
+
+    @property
+    def _common_contexts(self) -> Floats | None:
+        if self._cut_features is None:
+            return self.contexts
+        return self._encode(Schema(self._cut_features)) if self._cut_features else None
+
+    @property
+    def _fitting_contexts(self) -> Floats | None:
+        """All of them, unless no schema could hold them."""
+        columns = self._contexts.values() if isinstance(self._contexts, dict) else ()
+        width = sum(len(column.levels) if isinstance(column, Coded) else 1 for column in columns)
+        return self.contexts if width <= MAX_WIDTH else self._common_contexts
+
+    def _drop_repeats(self) -> None:
+        """A copy agrees in all but its reward. Rows that only share an id are other events."""
+        decisions, positions = self._columns["decision_ids"].codes, self.positions
+        slots = self._offers.shown().codes if positions is None else positions
+        if not len(rows := repeats.shared_slots(decisions, slots)):
+            return
+        arms = self._offers.shown().codes
+        slots = repeats.showings(decisions, arms) if positions is None else positions
+        part = self[rows]
+        facts = [c for c in (part.timestamps, part.propensities) if c is not None]
+        if isinstance(part._contexts, dict):
+            facts += [c.codes if isinstance(c, Coded) else c for c in part._contexts.values()]
+        elif isinstance(part._contexts, np.ndarray):
+            facts.extend(part._contexts.T)
+        keys = [decisions[rows], slots[rows], arms[rows], repeats.digest(facts, len(rows))]
+        if len(surplus := rows[repeats.surplus_copies(keys, part.rewards)]):
+            [example] = self._columns["decision_ids"][surplus[:1]].tolist()
+            self.notes += (
+                f"Left out {len(surplus):,} of {len(self):,} rows, which repeat a slot of a "
+                f"decision such as {example!r:.40}. Of copies that differ, the rewarded one stays.",
+            )
+            self.__dict__ = vars(self[np.delete(np.arange(len(self)), surplus)])
+
     def _encode(self, schema: Schema | None) -> Floats:
         """The contexts as a policy with this schema sees them: by name, where both have names."""
         if schema is None:
             return np.empty((len(self), 0))
         if schema.fields and isinstance(self._contexts, dict):
-            return schema.encode(self._contexts)
+            used = {n: _compact(c) if n in schema.fields else c for n, c in self._contexts.items()}
+            return schema.encode(used)
         if schema.fields and isinstance(self._contexts, Sparse):
             return self._contexts.encode(schema)
         width = 0 if self.contexts is None else self.contexts.shape[1]
@@ -221,6 +274,14 @@ class Log:
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array
+
+
+def _compact(column: Column) -> Column:
+    """So that encoding a few rows takes no time over the whole log's levels."""
+    if not isinstance(column, Coded) or len(column.levels) <= len(column):
+        return column
+    used, codes = np.unique(column.codes, return_inverse=True)
+    return Coded([column.levels[code] for code in used.tolist()], codes.astype(np.int32))
 
 
 def _take(table: Any, rows: Any) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fastbandit.aliases import Arm, Floats
+from fastbandit.logs.files import distinct_files
 from fastbandit.logs.lines import Lines, located
 from fastbandit.logs.log import Log
 from fastbandit.logs.offers import Offers
@@ -44,6 +45,8 @@ class R6Reader:
 
     def read(self) -> Log:
         """Every event, in file order."""
+        self.paths, notes = distinct_files(self.paths)
+        self._lines = Lines(self.paths, SLACK)
         parser = Parser(self._kind == "R6B", False, self._code_of_id, self._code_of_article)
         parser.reserve(1 << 14)  # enough to guess the rest by
         with progress_bar("Reading") as report:
@@ -52,7 +55,9 @@ class R6Reader:
                 if parser.size == parser.capacity:  # be generous, since unwritten room is free
                     guess = int(1.3 * parser.size / self.share_read)
                     parser.reserve(max(min(guess, 1 << 25), 2 * parser.size))
-        return self._take(parser)
+        log = self._take(parser)
+        log.notes += notes
+        return log
 
     def stretches(self) -> Iterator[Log]:
         """The events in time order, in memory that does not grow with the files."""

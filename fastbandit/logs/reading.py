@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from fastbandit.logs.files import as_paths, read_start
+from fastbandit.logs.files import as_paths, distinct_files, read_start
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader, r6_kind
 from fastbandit.logs.vw.kinds import DSJSON, VW_KINDS, vw_kind
@@ -45,12 +45,8 @@ def open_source(source: Any, features: Any = None, **columns: Any) -> Log | R6Re
         found = " but ".join(f"{path} is {kind or 'a table'}" for kind, path in kinds.items())
         raise ValueError(f"the files of one log must be of one format: {found}")
     kind = next(iter(kinds), None)
-    if paths and kind:
-        options = {name: value for name, value in columns.items() if value is not None}
-        if kind in VW_KINDS:
-            from fastbandit.logs.vw.reading import read_vw  # which loads msgspec
-
-            return read_vw(paths, kind, features, options)
+    options = {name: value for name, value in columns.items() if value is not None}
+    if paths and kind and kind not in VW_KINDS:
         for option, value in {**options, "features": features}.items():
             if value is not None and (option, value) != ("propensity", "uniform"):
                 raise ValueError(
@@ -58,13 +54,21 @@ def open_source(source: Any, features: Any = None, **columns: Any) -> Log | R6Re
                 )
         return R6Reader(paths, kind)
 
-    # Imported here so that only those who read a table wait for DuckDB to load.
-    from fastbandit.logs.tabular.assembly import assemble
-    from fastbandit.logs.tabular.roles import Request
+    paths, notes = distinct_files(paths or [])
+    if kind:
+        from fastbandit.logs.vw.reading import read_vw  # which loads msgspec
 
-    if isinstance(features, Iterable) and not isinstance(features, str | Mapping):
-        features = list(features)
-    return assemble(paths or [source], Request(dict.fromkeys(ROLES) | columns, features))
+        log = read_vw(paths, kind, features, options)
+    else:
+        # Imported here so that only those who read a table wait for DuckDB to load.
+        from fastbandit.logs.tabular.assembly import assemble
+        from fastbandit.logs.tabular.roles import Request
+
+        if isinstance(features, Iterable) and not isinstance(features, str | Mapping):
+            features = list(features)
+        log = assemble(paths or [source], Request(dict.fromkeys(ROLES) | columns, features))
+    log.notes += notes
+    return log
 
 
 def _kind(path: Path, reward: str | None) -> str | None:

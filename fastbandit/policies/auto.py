@@ -14,8 +14,9 @@ class Auto(Policy):
     """Takes rewards and features on any scale, and has nothing to tune.
 
     Each arm has a Bayesian line, whose noise, prior and drift are learnt from all arms. Where an
-    arm's nearest events foretell its reward better than the line, it uses those too. Without
-    `features` it ignores contexts.
+    arm's nearest events foretell its reward better than the line, it uses those too. `features` is
+    a width or a schema, such as `log.features`; with None or 0 it ignores contexts. `options` are
+    those of every policy, such as `seed`.
 
     >>> policy = Auto(1, seed=0)
     >>> xs = [[1000], [2000], [3000]] * 30
@@ -26,11 +27,12 @@ class Auto(Policy):
     """
 
     def __init__(self, features: Features | None = None, **options: Unpack[Options]) -> None:
-        schema = None if features is None else Schema(features)
+        is_blind = type(features) in (int, dict) and not features
+        schema = None if features is None or is_blind else Schema(features)
         if schema and schema.width > MAX_COLUMNS:
             raise ValueError(
                 f"the features take {schema.width:,} columns, and Auto's limit is "
-                f"{MAX_COLUMNS:,}: use LinUCB or LinTS"
+                f"{MAX_COLUMNS:,}: leave out wide categories such as ids, or use LinUCB or LinTS"
             )
         super().__init__({"features": schema.features} if schema else {}, **options)
 

@@ -84,8 +84,8 @@ class LogCounts:
         self.by_arm.add((arms, ticks // TICKS), weights, log.rewards)
         self.random.add((ticks * 2 // TICKS,), weights / log._offers.sizes(), log.rewards)
         self.has_negative_rewards |= bool(log.rewards.min() < 0)
-        if len(users) and users.contexts is not None:
-            self.users.append(users.contexts)
+        if len(users) and (contexts := users._common_contexts) is not None:
+            self.users.append(contexts)
 
         offsets, members = log._offers.offsets, log._offers.members
         when, pools = np.divmod(np.unique(ticks * len(offsets) + log._offers.pool), len(offsets))

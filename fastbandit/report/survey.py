@@ -34,7 +34,7 @@ class Survey:
             log = stretch.log
             if log.timestamps is not None:
                 times = times[0] if times else float(log.timestamps[0]), float(log.timestamps[-1])
-            if log.features:
+            if log._common_features:
                 # The rows with the shortest waits are a weighted sample, however many follow.
                 waits = rng.exponential(1 if log.weights is None else 1 / log.weights, len(log))
                 draws = np.concatenate([draws, waits])

@@ -92,7 +92,7 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
         )
     except ValueError as error:
         raise _located(error, parts["arm"], shown) from None
-    log.notes = tuple(notes)
+    log.notes += tuple(notes)
     return log
 
 
