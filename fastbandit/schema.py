@@ -10,6 +10,7 @@ import numpy as np
 from fastbandit.aliases import Category, Features, Floats, Table
 from fastbandit.columns import category_column, column_names, number_column, take_columns
 from fastbandit_kernels.checks import as_numbers
+from fastbandit_kernels.encoder import level_offset
 
 MAX_WIDTH = 4096
 
@@ -82,8 +83,8 @@ class Schema:
                 matrix[:, start] = number_column(columns[name], name)
                 continue
             column = category_column(columns[name], name)
-            offsets = np.array([levels.get(level, -1) for level in column.levels], int)
-            offsets = offsets[column.codes]
+            found = (level_offset(levels, level) for level in column.levels)
+            offsets = np.array([-1 if at is None else at for at in found], int)[column.codes]
             known = np.flatnonzero(offsets >= 0)
             matrix[known, start + offsets[known]] = 1
         return matrix

@@ -13,17 +13,17 @@ from typing import Any, get_args, overload
 import numpy as np
 
 from fastbandit.aliases import Floats
+from fastbandit.evaluation.leakage import without_training_events
 from fastbandit.evaluation.result import Comparison, Estimator, Result
 from fastbandit.evaluation.reward_models import LinearModel, RewardModel, ScikitModel
 from fastbandit.evaluation.source import Source
-from fastbandit.evaluation.targets import Slots, chunks
+from fastbandit.evaluation.targets import Slots, chunks, restricted
 from fastbandit.evaluation.traffic import examine, in_time_order, require_propensities
 from fastbandit.evaluation.weighing import Weighed, conclude
-from fastbandit.lists import Lists
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit.progress import progress_bar
-from fastbandit.settings import number, random_key, whole_number
+from fastbandit.settings import number, random_key
 from fastbandit_kernels.estimators import list_chances, read_chances, sum_terms
 
 NOTHING = np.empty(0)
@@ -66,8 +66,10 @@ def evaluate(  # type: ignore[misc]
     if not targets:
         raise ValueError("expected at least one target, got none")
     level, key = number("level", level, 0.01, 0.999999), random_key(seed)
-    is_obp = isinstance(log, Mapping) and "n_actions" in log
-    log = _from_obp(log) if is_obp else Source.of(log).load()
+    whole = Source.of(log).load()
+    log, kept = without_training_events(targets, whole)
+    if kept is not None:
+        targets = {name: restricted(own, whole, kept) for name, own in targets.items()}
     findings = examine(log if log._lists_candidates else in_time_order(log))
     findings.notes += log.notes
     limit = (
@@ -143,19 +145,3 @@ class Scale:
                     expected[rows] = np.bincount(own, shares)
                 report(rows.stop / len(offers))
         return chosen, expected
-
-
-def _from_obp(feedback: Mapping[str, Any]) -> Log:
-    if missing := [name for name in ("action", "reward") if name not in feedback]:
-        raise ValueError(f"obp's feedback dict must hold {missing[0]!r}")
-    arms = list(range(whole_number("n_actions", feedback["n_actions"], 1, 10**7)))
-    log = Log(
-        feedback["action"],
-        feedback["reward"],
-        feedback.get("context"),
-        candidates=Lists.of([arms], np.zeros(len(feedback["action"]), np.int32)),
-        propensities=feedback.get("pscore"),
-        positions=feedback.get("position"),
-    )
-    log._first_position = 0
-    return log

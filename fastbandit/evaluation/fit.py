@@ -10,6 +10,7 @@ import numpy as np
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.cluster import run_tasks
 from fastbandit.evaluation.guests import require_compiled
+from fastbandit.evaluation.leakage import label_batch
 from fastbandit.evaluation.source import Source
 from fastbandit.evaluation.traffic import (
     check_categories,
@@ -89,6 +90,7 @@ def _fit_shard(
             part, times = log[rows], None if weights is None else weights[rows]
             contexts = part._encode(policy._schema)
             policy.update_batch(part.arms, part.rewards, contexts, weights=times)
+            label_batch(policy._training_sample, part)
     return policy, frozenset(kinds)
 
 

@@ -88,6 +88,19 @@ def chunks(target: Any, log: Log, slots: Slots, key: int) -> Iterator[Chunk]:
     return _of_array(target, log, slots, parts)
 
 
+def restricted(target: Any, log: Log, kept: NDArray[np.bool_]) -> Any:
+    """A target for the whole log, as one for these rows of it."""
+    if isinstance(target, Policy):
+        return target
+    arms, remaining = log.arm_ids, set(log[kept].arm_ids)
+    table = _by_label(target, arms)
+    axis = int(table.ndim > 1)
+    if not table.ndim or table.shape[axis] != len(arms):
+        return target  # it is refused when it is read
+    table = table[kept] if axis and len(table) == len(log) else table
+    return table.compress([arm in remaining for arm in arms], axis)
+
+
 def arm_columns(log: Log) -> Codes:
     """Each arm code's place in `log.arm_ids`."""
     column = {arm: place for place, arm in enumerate(log.arm_ids)}

@@ -19,6 +19,7 @@ from fastbandit_kernels.codes import arm_array, as_arms, code_arms
 from fastbandit_kernels.encoder import Encoder
 from fastbandit_kernels.slates import SlateEntry
 from fastbandit_kernels.store import MAX_MODEL_BYTES
+from fastbandit_kernels.training_sample import TrainingSample
 
 STATE_FORMAT = 1
 _REBUILT = ("_schema", "_arm_schema")
@@ -109,7 +110,8 @@ class Policy(SlateEntry):
         self._schema = schema = self._schema_of("features")
         self._arm_schema = self._schema_of("arm_features")
         encoder = Encoder(schema.width, schema.fields) if schema else None
-        self._start(self._new_agent(), encoder, self._own_priors(), self._closed)
+        has_item_features = self._arm_schema is not None
+        self._start(self._new_agent(), encoder, self._own_priors(), self._closed, has_item_features)
         self._reseed(seed)
 
     @property
@@ -148,7 +150,7 @@ class Policy(SlateEntry):
         candidates: Iterable[Arm] | Iterable[Iterable[Arm]] | None = None,
     ) -> NDArray[Any]:
         """What `select` would give for each row of X, from one list of candidates or one a row."""
-        lists = candidate_lists(candidates)
+        lists = candidate_lists(candidates, self._arm_schema is not None)
         if isinstance(lists, Lists):
             return self._select_among(self._encode(X, len(lists.codes)), lists)
         if X is None and self._schema is None:
@@ -218,7 +220,7 @@ class Policy(SlateEntry):
             raise ValueError("this policy was saved by a newer fastbandit: upgrade to load it")
         vars(self).update(state["attributes"])
         self._assemble(None)
-        self._import({"common": np.zeros(1), **state}, False)
+        self._import(completed(state), False)
 
     def _reseed(self, seed: int | None = None) -> None:
         self._seed(random_key(seed), seed is not None)
@@ -288,6 +290,21 @@ class FadingPolicy(Policy):
         if half_life is not None:
             settings = {**settings, "half_life": number("half_life", half_life, 1)}
         super().__init__(settings, **options)
+
+
+def completed(state: dict[str, Any]) -> dict[str, Any]:
+    """A saved state, with the parts that it may lack."""
+    unsampled = np.array([[0, state["total_weight"] > 0, 0, 0]], float)
+    return {"common": np.zeros(1), "training_sample": unsampled, **state}
+
+
+def joined_sample(states: Iterable[dict[str, Any]], base: dict[str, Any] | None = None) -> Floats:
+    """The training sample of a policy that has learnt what these have, each since `base`."""
+    sample = TrainingSample(None if base is None else base["training_sample"])
+    since = sample.learnt
+    for state in states:
+        sample.extend(TrainingSample(state["training_sample"]), since)
+    return sample.export()
 
 
 def records_by_arm(state: dict[str, Any]) -> dict[Arm, Floats]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from fastbandit.aliases import Arm, Floats
-from fastbandit.policies.base import Options, Policy, records_by_arm
+from fastbandit.policies.base import Options, Policy, joined_sample, records_by_arm
 from fastbandit.schema import Schema
 from fastbandit_kernels.agents import Agent
 from fastbandit_kernels.store import MAX_MODEL_BYTES
@@ -107,6 +107,7 @@ class Hierarchical(Policy):
             "records": np.hstack(columns),
             "common": common,
             "total_weight": sum(state["total_weight"] for state in experts),
+            "training_sample": joined_sample(states),
         }
 
     def _split(self, state: dict[str, Any]) -> list[Policy]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastbandit.aliases import Floats
-from fastbandit.policies.base import Policy, records_by_arm
+from fastbandit.policies.base import Policy, joined_sample, records_by_arm
 from fastbandit.policies.hierarchical import Hierarchical
 from fastbandit_kernels.store import aligned_empty
 
@@ -73,6 +73,7 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
         "records": records,
         "common": estimator.merge_common(states, start, records),
         "total_weight": start["total_weight"] + gained,
+        "training_sample": joined_sample(states, start),
     }
     merged._import(states[0] | whole, True)
     return merged
@@ -81,9 +82,11 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
 def _merge_parts(merged: Hierarchical, listed: list[Any], base: Any) -> Hierarchical:
     states = [policy._export() for policy in listed]
     teams = zip(*map(merged._split, states), strict=True)
-    origins = merged._split(base._export()) if base else [None] * len(merged._parts)
+    start = base._export() if base else None
+    origins = merged._split(start) if start else [None] * len(merged._parts)
     parts = [merge(team, base=origin) for team, origin in zip(teams, origins, strict=True)]
-    merged._import(states[0] | merged._join(parts), True)
+    sample = {"training_sample": joined_sample(states, start)}
+    merged._import(states[0] | merged._join(parts) | sample, True)
     return merged
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import fastbandit
 from fastbandit.aliases import Floats
-from fastbandit.policies.base import Policy
+from fastbandit.policies.base import Policy, completed
 from fastbandit.settings import number
 
 # A file can name these and nothing else.
@@ -21,6 +21,7 @@ KINDS = {
 def pack_policy(policy: Policy) -> tuple[dict[str, Any], dict[str, Floats]]:
     design, state = _pack_design(policy), policy._export()
     arrays = {"records": state.pop("records"), "common": state.pop("common")[None]}
+    arrays["training_sample"] = state.pop("training_sample")
     state["trained"] = state["trained"].tolist()
     return {**design, "closed": policy._closed, **state}, arrays
 
@@ -29,9 +30,12 @@ def unpack_policy(fields: dict[str, Any], arrays: dict[str, Floats], seed: int |
     """The policy takes over the memory of the records."""
     policy = _unpack_design(fields, arms=[] if fields["closed"] else None)
     state = {**fields, "trained": np.array(fields["trained"]), "records": arrays["records"]}
-    state["common"] = arrays["common"][0] if "common" in arrays else np.zeros(1)
+    if "common" in arrays:
+        state["common"] = arrays["common"][0]
+    if "training_sample" in arrays:
+        state["training_sample"] = arrays["training_sample"]
     state["total_weight"] = number("total_weight", fields["total_weight"], 0, 1e300)
-    policy._import(state, True)
+    policy._import(completed(state), True)
     if seed is not None:
         policy._reseed(seed)
     return policy

@@ -1,5 +1,6 @@
 cdef object convert_arm(object value)
 cpdef tuple as_arms(object values, str name)
+cpdef refuse_item_features(object candidates)
 
 
 cdef inline object as_arm(object value):

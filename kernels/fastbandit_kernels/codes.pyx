@@ -5,6 +5,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from fastbandit_kernels.arrays cimport doubles, ints, longs
 
+from collections.abc import Mapping
+
 import numpy as np
 
 cnp.import_array()
@@ -33,6 +35,19 @@ cpdef tuple as_arms(object values, str name):
         if type(arm) is not int and type(arm) is not str:
             return tuple([as_arm(value) for value in arms])
     return arms
+
+
+cpdef refuse_item_features(object candidates):
+    """As a list of arms, a dict of them and their features would be its keys alone."""
+    if type(candidates) is list or type(candidates) is tuple:
+        return
+    if hasattr(candidates, "columns") or isinstance(candidates, Mapping) and any([
+        hasattr(features, "__len__") and len(features) for features in candidates.values()
+    ]):
+        raise TypeError(
+            "candidates must be a list of arms, but these come with features, which would be "
+            "lost: give those to add_arms({arm: features}), or to a Log as arm_features"
+        )
 
 
 def plain_arm(value):

@@ -7,7 +7,12 @@ from libc.string cimport memcpy, memset
 from fastbandit_kernels.arrays cimport doubles
 from fastbandit_kernels.checks cimport as_number, as_numbers, check_category, is_usable
 
+import re
+
 cnp.import_array()
+
+cdef object WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")
+cdef dict TRUTHS = {0: ("False", "false", "FALSE"), 1: ("True", "true", "TRUE")}
 
 
 @cython.final
@@ -64,10 +69,37 @@ cdef class Encoder:
                 continue
             if type(value) is not str:
                 check_category(value, name)
-            offset = (<dict>levels).get(value)
+            offset = level_offset(levels, value)
             if offset is not None:
                 out[start + <Py_ssize_t>offset] = 1
         return 0
+
+
+cpdef object level_offset(dict levels, object value):
+    """A category's place among the levels, or None. A number and its text are the same category."""
+    offset = levels.get(value)
+    if offset is None:
+        for spelling in other_spellings(value):
+            if spelling in levels:
+                return levels[spelling]
+    return offset
+
+
+cdef tuple other_spellings(object value):
+    """As a query string, a JSON body or a spreadsheet would have it. "007" is not 7."""
+    if isinstance(value, str):
+        if value in TRUTHS[0] or value in TRUTHS[1]:
+            value = int(value in TRUTHS[1])
+        elif not 0 < len(value) < 100 or not "-" <= value[0] <= "9":  # the usual miss, cheaply
+            return ()
+        elif WHOLE_NUMBER.fullmatch(value):
+            value = int(value.removesuffix(".0"))
+        else:
+            return ()
+    if not -1e99 < value < 1e99 or value % 1:
+        return () if isinstance(value, int) else (str(value),)
+    value = int(value)
+    return (value, str(value), f"{value}.0", *TRUTHS.get(value, ()))
 
 
 cdef object missing(name, x):

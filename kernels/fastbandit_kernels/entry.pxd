@@ -5,6 +5,7 @@ from fastbandit_kernels.encoder cimport Encoder
 from fastbandit_kernels.estimator cimport Estimator, Workspace
 from fastbandit_kernels.gate cimport Gate
 from fastbandit_kernels.roster cimport Pool, Roster
+from fastbandit_kernels.training_sample cimport TrainingSample
 
 
 cdef class Entry:
@@ -14,6 +15,7 @@ cdef class Entry:
     cdef Encoder encoder
     cdef Gate gate
     cdef Workspace spare
+    cdef TrainingSample sample
     cdef uint64_t key
     cdef uint64_t decisions
     cdef bint seeded

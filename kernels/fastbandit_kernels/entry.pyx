@@ -35,10 +35,13 @@ def seed_key(seed):
 
 
 cdef class Entry:
-    def _start(self, Agent agent not None, Encoder encoder, dict priors, bint closed):
+    def _start(
+        self, Agent agent not None, Encoder encoder, dict priors, bint closed,
+        bint has_item_features=False,
+    ):
         self.agent, self.estimator, self.encoder = agent, agent.estimator, encoder
-        self.roster = Roster(self.estimator, priors, closed)
-        self.gate, self.spare = Gate(), None
+        self.roster = Roster(self.estimator, priors, closed, has_item_features)
+        self.gate, self.spare, self.sample = Gate(), None, TrainingSample()
 
     def _seed(self, uint64_t key, bint seeded, uint64_t decisions=0):
         self.key, self.seeded, self.decisions = key, seeded, decisions
@@ -90,6 +93,7 @@ cdef class Entry:
                     work.offer(everyone.slots, everyone.count)
                 self.estimator.read(&work.query)
                 self.estimator.teach(&work.query, slot, value, times)
+                self.sample.note(arm, work.query.own_context, self.estimator.inputs, value, None)
                 self.estimator.settle()
         finally:
             self.gate.leave(True)
@@ -247,6 +251,7 @@ cdef class Entry:
                 learn_in_order(draft.roster, work, arms, which, rewards, contexts, weights, True)
                 self.roster.follow(draft.roster)
                 self.agent, self.estimator = draft.agent, draft.estimator
+            self.sample.note_rows(arms, which, rewards, contexts, weights)
         finally:
             self.gate.leave(True)
         self.spare = work
@@ -280,6 +285,7 @@ cdef class Entry:
             "total_weight": self.estimator.total_weight,
             "key": self.key if self.seeded else None,
             "decisions": self.decisions,
+            "training_sample": self.sample.export(),
         }
 
     def _import(self, dict state, bint keep):
@@ -292,6 +298,11 @@ cdef class Entry:
         if state["key"] is not None:
             self._seed(state["key"], True, state["decisions"])
         self.estimator.adopt_common(state["common"])
+        self.sample = TrainingSample(state["training_sample"])
+
+    @property
+    def _training_sample(self):
+        return self.sample
 
     @property
     def _estimator(self):

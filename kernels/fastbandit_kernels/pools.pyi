@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 def runs_of(
-    rows: tuple[object, ...], name: str, codes: NDArray[np.int32]
+    rows: tuple[object, ...], name: str, codes: NDArray[np.int32], needs_features: bool
 ) -> Iterator[tuple[str | int, ...]]: ...
 def distinct_lists(
     members: NDArray[np.int32], offsets: NDArray[np.int64]

@@ -5,7 +5,7 @@ from cpython.array cimport array
 from cpython.object cimport Py_SIZE
 
 from fastbandit_kernels.arrays cimport ints, longs
-from fastbandit_kernels.codes cimport as_arms
+from fastbandit_kernels.codes cimport as_arms, refuse_item_features
 from fastbandit_kernels.growing cimport push_int, push_long
 from fastbandit_kernels.spellings cimport READ_AHEAD, Spellings, find
 
@@ -14,7 +14,7 @@ import numpy as np
 cnp.import_array()
 
 
-def runs_of(tuple rows not None, str name, codes):
+def runs_of(tuple rows not None, str name, codes, bint needs_features):
     """Yields the arms of each run of equal rows, and meanwhile puts each row's run in `codes`."""
     cdef tuple arms, before = None
     cdef Py_ssize_t row
@@ -22,6 +22,8 @@ def runs_of(tuple rows not None, str name, codes):
     cdef int* out = ints(codes, len(rows))
     for row in range(len(rows)):
         if not row or rows[row] is not rows[row - 1]:
+            if needs_features:
+                refuse_item_features(rows[row])
             arms = as_arms(rows[row], name)
             if arms != before:
                 run, before = run + 1, arms

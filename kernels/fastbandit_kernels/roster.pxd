@@ -26,6 +26,7 @@ cdef class Roster:
     cdef dict seats
     cdef dict priors
     cdef bint closed
+    cdef bint has_item_features  # its model would need those that came with candidates
     cdef unsigned long long pools_built
     cdef Pool everyone
     cdef Pool latest

@@ -7,7 +7,7 @@ from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.string cimport memcmp
 
-from fastbandit_kernels.codes cimport as_arms
+from fastbandit_kernels.codes cimport as_arms, refuse_item_features
 from fastbandit_kernels.records cimport head_of
 from fastbandit_kernels.shortcuts cimport Shortcut, prefetch, shortcut_for
 
@@ -32,8 +32,12 @@ cdef class Pool:
 
 @cython.final
 cdef class Roster:
-    def __cinit__(self, Estimator estimator not None, dict priors not None, bint closed):
+    def __cinit__(
+        self, Estimator estimator not None, dict priors not None, bint closed,
+        bint has_item_features,
+    ):
         self.estimator, self.priors, self.closed, self.seats = estimator, priors, closed, {}
+        self.has_item_features = has_item_features
 
     cdef tuple listed(self, object candidates):
         """The user's candidates as a tuple of plain arms. It may run their code: call it first."""
@@ -48,6 +52,8 @@ cdef class Roster:
                 count * sizeof(PyObject*),
             ):
                 return self.latest.arms
+        if self.has_item_features:
+            refuse_item_features(candidates)
         return as_arms(candidates, "candidates")
 
     cdef Pool pool(self, tuple arms):
