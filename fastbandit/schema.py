@@ -93,7 +93,8 @@ class Schema:
 def _too_wide(columns: str, cause: str = "") -> ValueError:
     return ValueError(
         f"the features take {columns} columns (one for each number and each category level); "
-        f"the limit is {MAX_WIDTH:,}{cause}"
+        f"the limit is {MAX_WIDTH:,}{cause}. Leave wide categories such as ids out of the features "
+        "(read_log's features=, or --features), or list only their commonest levels"
     )
 
 

@@ -231,3 +231,12 @@ def test_the_best_run_is_that_of_a_plain_search(seed, count, size, backwards):
             best = max(best, (worth, min(run), len(run), numbers[min(run)] + shift))
     found = event_matching.best_runs(sample, rows, evidence, backwards)[0]
     assert found[: 4 if best[0] else 1] == pytest.approx(best[: 4 if best[0] else 1])
+
+
+def test_fit_learns_a_decision_in_two_files_once(tmp_path):
+    log = noise(8, 300, decision_ids=[f"d{row}" for row in range(300)], timestamps=range(300))
+    for name, part in ("a", log[:200]), ("b", log[100:]), ("copy", log[100:]), ("c", log[200:]):
+        part.write(tmp_path / f"{name}.parquet")
+    for names in "ab", "ac", ["a", "b", "copy"]:
+        policy = fb.fit(fb.UCB1(), [tmp_path / f"{name}.parquet" for name in names])
+        assert policy._export()["total_weight"] == training_rows(policy, log).sum() == 300

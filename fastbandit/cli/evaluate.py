@@ -26,8 +26,8 @@ def evaluate(
 ) -> None:
     """Estimate what frozen policies would earn on LOGS, or on a simulated news day.
 
-    Saved policies are judged on the whole log. If any is given by name instead, it first learns
-    the earlier part, and all are judged on the later part.
+    Saved policies are judged on the events that they have not learnt. If any is given by name
+    instead, it first learns the earlier part, and all are judged on the later part.
     """
     from fastbandit.evaluation.evaluate import evaluate as estimate  # Numba is slow to load
 

@@ -5,28 +5,18 @@ its switch form, and Su, Dimakopoulou, Krishnamurthy and Dudík (2020) for shrin
 """
 
 import math
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, get_args, overload
 
-import numpy as np
-
-from fastbandit.aliases import Floats
+from fastbandit.evaluation.importance_weights import ImportanceWeights
 from fastbandit.evaluation.leakage import without_training_events
 from fastbandit.evaluation.result import Comparison, Estimator, Result
-from fastbandit.evaluation.reward_models import LinearModel, RewardModel, ScikitModel
+from fastbandit.evaluation.reward_models import LinearModel, ScikitModel
 from fastbandit.evaluation.source import Source
-from fastbandit.evaluation.targets import Slots, chunks, restricted
-from fastbandit.evaluation.traffic import examine, in_time_order, require_propensities
-from fastbandit.evaluation.weighing import Weighed, conclude
-from fastbandit.logs.log import Log
-from fastbandit.policies.base import Policy
-from fastbandit.progress import progress_bar
+from fastbandit.evaluation.targets import Slots, restricted
+from fastbandit.evaluation.traffic import examine, in_time_order
+from fastbandit.evaluation.weighing import conclude
 from fastbandit.settings import number, random_key
-from fastbandit_kernels.estimators import list_chances, read_chances, sum_terms
-
-NOTHING = np.empty(0)
 
 
 @overload
@@ -82,66 +72,9 @@ def evaluate(  # type: ignore[misc]
         model = (
             ScikitModel(reward_model, log, slots, key) if given else LinearModel(log, slots, key)
         )
-    scale = Scale(log, slots, model, NOTHING if model is None else model.predict_shown(), key)
+    weights = ImportanceWeights(log, slots, model, key)
     weighed = {
-        name: scale.weigh(own, limit, estimator == "shrinkage") for name, own in targets.items()
+        name: weights.weigh(own, limit, estimator == "shrinkage") for name, own in targets.items()
     }
     comparison = conclude(weighed, log, findings, estimator, level)
     return comparison if isinstance(target, Mapping) else comparison[""]
-
-
-@dataclass(frozen=True)
-class Scale:
-    """A log made ready to weigh any number of targets."""
-
-    log: Log
-    slots: Slots
-    model: RewardModel | None
-    predicted: Floats
-    key: int
-
-    def weigh(self, target: Any, threshold: float, is_smooth: bool) -> Weighed:
-        began, log = time.perf_counter(), self.log
-        ratios, expected = self._follow(target)
-        ratios /= require_propensities(log)
-        rewards, weights = (
-            np.array(log.rewards),
-            np.array(NOTHING if log.weights is None else log.weights),
-        )
-        sums = sum_terms(
-            ratios,
-            rewards,
-            (self.predicted, expected),
-            weights,
-            self.slots.slates,
-            self.slots.chain,
-            threshold,
-            is_smooth,
-        )
-        if not np.isfinite(sums).all():
-            raise ValueError(
-                f"a propensity is too small to divide by: {ratios.max():g} is its weight"
-            )
-        policies = [target] if isinstance(target, Policy) else []
-        return Weighed(sums, policies, time.perf_counter() - began)
-
-    def _follow(self, target: Any) -> tuple[Floats, Floats]:
-        """The target's chance of each logged arm, and the model's reward for its own choice."""
-        offers = self.log._offers
-        chosen, expected = np.empty(len(offers)), np.empty(len(self.predicted))
-        with progress_bar("Evaluating") as report:
-            for chunk in chunks(target, self.log, self.slots, self.key):
-                rows = chunk.rows
-                pools = offers.offsets, offers.members, offers.pool[rows], offers.place[rows]
-                chances = chunk.table, chunk.lines, chunk.slots, chunk.columns, pools
-                if (bad := read_chances(*chances, chosen[rows])) >= 0:
-                    raise ValueError(
-                        f"the target's probabilities for event {rows.start + bad} must be at least "
-                        "0, and add up to 1 over that event's candidates"
-                    )
-                if self.model:
-                    own, arms, shares = list_chances(*chances)
-                    shares *= self.model.predict(own + np.int32(rows.start), arms)
-                    expected[rows] = np.bincount(own, shares)
-                report(rows.stop / len(offers))
-        return chosen, expected

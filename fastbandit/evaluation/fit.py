@@ -1,11 +1,13 @@
 """Trains a policy on every event of a log, file by file where the parts can be merged."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.cluster import run_tasks
@@ -18,10 +20,12 @@ from fastbandit.evaluation.traffic import (
     in_time_order,
     require_propensities,
 )
+from fastbandit.logs.files import distinct_files
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit.policies.merging import merge
 from fastbandit.settings import flag, number
+from fastbandit_kernels.event_matching import id_labels
 
 Kind = TypeVar("Kind", bound=Policy)
 STRETCH_CELLS = 1 << 23
@@ -55,19 +59,32 @@ def fit(
         return [task() for task in tasks] if executor is None else run_tasks(executor, tasks)
 
     files = source.given if isinstance(source.given, list) and not source.part else []
-    if len(files) > 1 and start._merges_exactly:
-        shards, id_kinds = zip(*run([replace(source, given=[path]) for path in files]), strict=True)
-        # Ids are numbers only if they are in every file, so one file alone may read otherwise.
-        if None not in shards and len(set(id_kinds)) == 1:
-            return merge(shards, base=start)
-    whole: Kind = run([source])[0][0]
+    if len(files) > 1 and start._merges_exactly and all(isinstance(f, Path) for f in files):
+        shards = run([replace(source, given=[path]) for path in distinct_files(files)[0]])
+        if None not in shards and _add_up(shards):
+            return merge([shard.policy for shard in shards], base=start)
+    whole: Kind = run([source])[0].policy
     return whole
 
 
-def _fit_shard(
-    start: Kind, source: Source, is_part: bool, cap: float | None
-) -> tuple[Kind | None, frozenset[type]]:
-    """The fitted copy, and the kinds of id that it met. None if it needs the other files."""
+@dataclass(frozen=True)
+class Shard:
+    """A copy that has learnt one file, and what it met there."""
+
+    policy: Any
+    id_kinds: frozenset[type]
+    decisions: NDArray[np.int64]  # a hash of each distinct id
+
+
+def _add_up(shards: list[Shard]) -> bool:
+    """Whether each file alone read as it would among the others."""
+    # Ids are numbers only if they are in every file, and a decision in two files counts once.
+    decisions = np.sort(np.concatenate([shard.decisions for shard in shards]))
+    return len({shard.id_kinds for shard in shards}) == 1 and bool(np.diff(decisions).all())
+
+
+def _fit_shard(start: Policy, source: Source, is_part: bool, cap: float | None) -> Shard | None:
+    """None if it needs the other files."""
     policy, opened, kinds = start._copies(1)[0], source.open(), set()
     if (
         is_part
@@ -75,9 +92,9 @@ def _fit_shard(
         and not policy._schema.fields
         and isinstance(opened.features, dict)
     ):
-        return None, frozenset()  # its columns are by position, and so depend on every file's
+        return None  # its columns are by position, and so depend on every file's
     if is_part and cap and isinstance(opened, Log) and not opened._lists_candidates:
-        return None, frozenset()  # its pool is every file's arms
+        return None  # its pool is every file's arms
     step = STRETCH_CELLS // (policy._schema.width if policy._schema else 1)
     for log in [in_time_order(opened)] if isinstance(opened, Log) else opened.stretches():
         kinds |= set(map(type, log._offers.ids))
@@ -91,7 +108,8 @@ def _fit_shard(
             contexts = part._encode(policy._schema)
             policy.update_batch(part.arms, part.rewards, contexts, weights=times)
             label_batch(policy._training_sample, part)
-    return policy, frozenset(kinds)
+    ids = opened.decision_ids if is_part and isinstance(opened, Log) else None
+    return Shard(policy, frozenset(kinds), np.unique(id_labels(ids or [])))
 
 
 def _debiasing(log: Log, cap: float) -> Floats:

@@ -229,6 +229,12 @@ class Policy(SlateEntry):
         """Equal for policies that differ only in what they have learnt and in their seeds."""
         return type(self), self._settings, self._schema, self._closed
 
+    def _comparable(
+        self, states: list[dict[str, Any]], base: dict[str, Any]
+    ) -> list[dict[str, Any]]:
+        """These exported states and then their base, in a form whose records can be added up."""
+        return [*states, base]
+
     def _is_continued_by(self, saved: "Policy") -> bool:
         """Whether a program that starts a service with this policy may go on from a saved one."""
         return self._design() == saved._design()

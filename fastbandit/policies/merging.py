@@ -40,6 +40,7 @@ def merge(policies: Iterable[Kind], *, base: Kind | None = None) -> Kind:
     start = (merged if base is None else base)._export()
     if any(state["total_weight"] < start["total_weight"] for state in states):
         raise ValueError(_NOT_FROM_BASE)
+    *states, start = merged._comparable(states, start)
     removed = {arm for state in states for arm in set(start["arms"]).difference(state["arms"])}
     arms = [a for a in dict.fromkeys(a for s in states for a in s["arms"]) if a not in removed]
 
