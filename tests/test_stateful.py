@@ -105,6 +105,11 @@ class Machine(RuleBasedStateMachine):
             return self.note(arm, reward, decision.x)
         return Event(arm, life, reward, decision.x)
 
+    def settle(self, event, reward):
+        if event.life is not self.lives.get(event.arm):
+            event.unlearnt = reward - (event.reward or 0)
+        event.reward, event.is_rewarded = reward, True
+
     def expected(self, x, pool):
         reference = self.build_reference()
         for event in self.events:  # a removed arm's events still count in what arms share
@@ -183,7 +188,11 @@ class Machine(RuleBasedStateMachine):
         self.joiner.shown(decision)
         if decision.id in self.open or decision.time + WINDOW <= self.closed_until:
             return
-        slots = {arm: self.note_slot(decision, arm, life, DEFAULT) for arm, life in lives.items()}
+        counted = self.policy._export_open([self.joiner._open[decision.id]], int)[1][2]
+        slots = {
+            arm: self.note_slot(decision, arm, life, reward)
+            for (arm, life), reward in zip(lives.items(), counted, strict=True)
+        }
         self.open[decision.id] = decision.time, slots
         for arm, reward in self.early.pop(decision.id, {}).items():
             slots[arm].reward, slots[arm].is_rewarded = reward, True
@@ -203,14 +212,17 @@ class Machine(RuleBasedStateMachine):
             outcome = "duplicate"
         else:
             outcome = "applied" if event.life is self.lives.get(arm) else "removed"
-            event.unlearnt = (reward - event.reward) * (outcome == "removed")
-            event.reward, event.is_rewarded = reward, True
+            self.settle(event, reward)
         assert self.joiner.reward(decision.id, arm, reward, now=self.now) == outcome
 
     @rule(seconds=st.sampled_from([3, 6, 12]))  # no sum of them is the window's very edge
     def flush(self, seconds):
         self.now = self.closed_until = self.now + seconds
         due = [key for key, (time, _) in self.open.items() if time + WINDOW <= self.now]
+        for key in due:
+            for event in self.open[key][1].values():
+                if not event.is_rewarded:
+                    self.settle(event, DEFAULT)
         rows = [(key, e.arm, e.reward) for key in due for e in self.open.pop(key)[1].values()]
         log = self.joiner.flush(self.now)
         logged = zip(log.decision_ids, log.arms.tolist(), log.rewards, strict=True) if log else ()

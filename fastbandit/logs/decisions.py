@@ -1,12 +1,12 @@
 """Closed decisions as a Log, with a row for each slot. Whatever they hold, it can be written."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from fastbandit.aliases import Codes, Floats
+from fastbandit.aliases import Arm, Codes, Floats
 from fastbandit.columns import Coded, Column, number_column, unwritable_names
 from fastbandit.lists import Lists
 from fastbandit.logs.log import Log
@@ -19,6 +19,7 @@ def log_decisions(
     closed: Sequence[tuple[Decision, Sequence[float | None]]],
     default_reward: float,
     schema: Schema | None,
+    arm_features: Mapping[Arm, Floats] | None = None,
 ) -> Log:
     decisions = [decision for decision, _ in closed]
     sizes = np.array([len(decision.arms) for decision in decisions], int)
@@ -47,6 +48,7 @@ def log_decisions(
         timestamps=np.array([decision.time for decision in decisions])[of_row],
         positions=np.arange(len(of_row)) - (np.cumsum(sizes) - sizes)[of_row] + 1,
         decision_ids=Coded([decision.id for decision in decisions], of_row),
+        arm_features={_as_utf8(arm): row for arm, row in (arm_features or {}).items()},
     )
     log.notes = tuple(notes)
     return log

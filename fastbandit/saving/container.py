@@ -21,9 +21,12 @@ _PIECE = 1 << 18  # summed while it is still in the cache
 Arrays = Mapping[str, Floats]
 
 
+def shapes(arrays: Arrays) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in arrays.items()}
+
+
 def write(file: IO[bytes], header: dict[str, Any], arrays: Arrays) -> None:
-    shapes = {name: array.shape for name, array in arrays.items()}
-    text = json.dumps({**header, "arrays": shapes}, separators=(",", ":")).encode()
+    text = json.dumps({**header, "arrays": shapes(arrays)}, separators=(",", ":")).encode()
     prefix = _PREFIX.pack(MAGIC, VERSION, len(text), sum(a.nbytes for a in arrays.values()))
     checksum = 0
     parts: list[Any] = [prefix, text, *(array.reshape(-1).data for array in arrays.values())]
@@ -33,7 +36,9 @@ def write(file: IO[bytes], header: dict[str, Any], arrays: Arrays) -> None:
     file.write(_CHECKSUM.pack(checksum))
 
 
-def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, Floats]]:
+def read(
+    file: IO[bytes], name: str, known_header: dict[str, Any] | None = None
+) -> tuple[dict[str, Any], dict[str, Floats]]:
     """The header and the arrays. Nothing is allocated beyond the file's real size."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -61,7 +66,7 @@ def read(file: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, Floats]]
         raise ValueError(f"{name} has been altered or damaged: its checksum does not match")
 
     try:
-        header, arrays = json.loads(text), {}
+        header, arrays = known_header or json.loads(text), {}
         for key, (rows, columns) in header["arrays"].items():
             arrays[key] = numbers[: rows * columns].reshape(rows, columns)
             numbers = numbers[rows * columns :]

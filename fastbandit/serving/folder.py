@@ -13,15 +13,18 @@ from fastbandit.columns import require_writable
 from fastbandit.joiner import Joiner
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
+from fastbandit.serving.logged import NUMBER, Logged
 
 logger = logging.getLogger("fastbandit.serving")
-_NUMBER = "[0-9]" * 9
 
 
 class Folder:
-    """Only one process at a time has it open; the system lets go for one that dies."""
+    """Only one process at a time has it open; the system lets go for one that dies.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    A service `rereads` if a restart can give it decisions that its checkpoint does not hold.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, rereads: bool = True) -> None:
         self.path = Path(path).expanduser().absolute()
         self.checkpoint, self._logs = self.path / "checkpoint.fb", self.path / "log"
         self._logs.mkdir(parents=True, exist_ok=True)
@@ -31,13 +34,13 @@ class Folder:
         except BlockingIOError:
             self._lock.close()
             raise ValueError(f"{self.path} is in use by another learner or service") from None
-        self._published = 0
+        self._logged, self._rereads = Logged(self.path / "logged.json", self._logs), rereads
         self._unwritten: list[Log] = []
         self._rested_at = 0.0
 
     def restore(self) -> tuple[Joiner, dict[str, Any]] | None:
         """The last checkpoint's joiner and progress, if there is one."""
-        restored = None
+        joiner, saved = None, {}
         if self.checkpoint.exists():
             with self.checkpoint.open("rb") as file:
                 joiner, header = saving.restore(file, str(self.checkpoint))
@@ -45,13 +48,12 @@ class Folder:
                 raise ValueError(
                     f"{self.checkpoint} is a saved file, but not a service's checkpoint"
                 )
-            self._published = header["service"]["log_files"]
-            restored = joiner, header["service"]["progress"]
-        self._publish_logs()
-        # A checkpoint that was lost, or came from a backup, must not cost any logs as well.
-        numbers = (int(path.stem) for path in self._logs.glob(f"{_NUMBER}.parquet"))
-        self._published = max(self._published, max(numbers, default=-1) + 1)
-        return restored
+            saved = header["service"]
+        self._publish_logs(max(saved.get("log_files", 0), self._logged.read_record()))
+        opened = {key: entry[0].time for key, entry in joiner._open.items()} if joiner else {}
+        self._logged.restore(saved, opened, self._rereads)
+        self._logged.record()
+        return (joiner, saved["progress"]) if joiner else None
 
     @property
     def is_rested(self) -> bool:
@@ -66,24 +68,27 @@ class Folder:
         """
         began = time.monotonic()
         if closed:
-            self._unwritten.append(closed)
+            if unlogged := self._logged.without_repeats(closed):
+                self._unwritten.append(unlogged)
             for note in closed.notes:
                 logger.warning("%s", note)
-        for number, log in enumerate(self._unwritten, self._published):
+        self._logs.mkdir(exist_ok=True)  # it may have been moved away whole
+        for number, log in enumerate(self._unwritten, self._logged.files):
             log.write(self._logs / f".{number:09}.parquet")
-        files = self._published + len(self._unwritten)
-        saving.save(joiner, self.checkpoint, service={"log_files": files, "progress": progress})
-        self._published, self._unwritten = files, []
-        self._publish_logs()
+        saved = self._logged.export(self._unwritten)
+        saving.save(joiner, self.checkpoint, service={**saved, "progress": progress})
+        self._unwritten = []
+        self._logged.advance(saved)
+        self._publish_logs(self._logged.files)
         self._rested_at = began + 5 * (time.monotonic() - began)
 
     def close(self) -> None:
         fcntl.flock(self._lock, fcntl.LOCK_UN)  # closing would not do it, after a fork
         self._lock.close()
 
-    def _publish_logs(self) -> None:
-        for hidden in sorted(self._logs.glob(f".{_NUMBER}.parquet")):
-            if int(hidden.stem[1:]) < self._published:
+    def _publish_logs(self, files: int) -> None:
+        for hidden in sorted(self._logs.glob(f".{NUMBER}.parquet")):
+            if int(hidden.stem[1:]) < files:
                 rename(hidden, hidden.with_name(hidden.name[1:]))
             else:
                 hidden.unlink()  # its rows are still in the checkpoint

@@ -40,10 +40,11 @@ class Local:
         check_loggable(policy)
         self._checkpoint_every = number("checkpoint_every", checkpoint_every, 0.01, 1e6)
         self._log_every = number("log_every", log_every, 0)
-        self._folder, self._process = Folder(folder), os.getpid()
+        self._folder, self._process = Folder(folder, rereads=False), os.getpid()
         try:
             restored = self._folder.restore()
             self._joiner = restored[0]._continue_as(fresh) if restored else fresh
+            self._joiner._follow_clock()
         except BaseException:
             self._folder.close()
             raise
@@ -62,7 +63,7 @@ class Local:
         """Chooses a slate and counts it as shown."""
         self._check_open()
         decision = self._joiner.policy.decide(x, candidates, k=k)
-        self._joiner.shown(decision)
+        self._joiner._shown_first(decision)
         return decision
 
     def reward(self, decision_id: str, arm: Arm, value: SupportsFloat = 1.0) -> None:

@@ -21,6 +21,7 @@ cdef enum:
     ID_DIGITS = 30
 
 cdef uint64_t issued = 0
+cdef tuple last_pool = (None, None)  # candidates that have been checked, and the set of them
 FIELDS = ("id", "time", "arms", "probabilities", "x", "candidates", "route")
 
 
@@ -39,9 +40,10 @@ cdef class Decision:
         if not isinstance(id, str) or not id:
             raise TypeError(f"a decision's id must be a str, got {id!r:.60}")
         self.time = as_time(as_number(time, "time"))
-        self.arms, self.candidates = as_arms(arms, "arms"), as_arms(candidates, "candidates")
+        self.arms = as_arms(arms, "arms")
+        self.candidates, offered = checked_pool(candidates)
         self.probabilities = tuple([as_number(p, "a probability") for p in probabilities])
-        offered, shown = set(self.candidates), set(self.arms)
+        shown = set(self.arms)
         if not (len(offered) == len(self.candidates) and 0 < len(shown) == len(self.arms)):
             raise ValueError(f"arms and candidates must each be distinct, got {self.arms!r:.200}")
         if not shown <= offered:
@@ -128,6 +130,16 @@ cdef class Decision:
 
     def __repr__(self):
         return f"Decision(id={self.id!r}, arms={self.arms}, probabilities={self.probabilities})"
+
+
+cdef tuple checked_pool(object candidates):
+    """A checkpoint's decisions share their candidates, which are then checked once."""
+    global last_pool
+    cdef tuple pool = last_pool
+    if candidates is None or candidates is not pool[0]:
+        arms = as_arms(candidates, "candidates")
+        last_pool = pool = arms, set(arms)
+    return pool
 
 
 cpdef double as_time(object now) except? -1:

@@ -72,6 +72,10 @@ cdef class Hybrid(Ridge):
     cdef bint is_described(self, int slot) noexcept:
         return fields_of(&self.table, slot)[<int>DESCRIBED] != 0
 
+    def descriptions(self, slots):
+        """The features that the arms in these slots were given, one a row."""
+        return self.traits_in(self.export(slots))[:, self.intercept:]
+
     cdef inline Sketch sketch(self, Query* query, int slot) noexcept nogil:
         cdef Loan loan = self.loops.lend(
             &self.table, query, slot, head_of(&self.joint.table, JOINT), self.traits

@@ -6,6 +6,7 @@ spread gives the sampling noise of any figure, and the covariance of any two, in
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
@@ -15,6 +16,7 @@ from fastbandit_kernels.draws cimport Stream, next_below, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Estimator, Workspace
 from fastbandit_kernels.interrupts cimport spend
+from fastbandit_kernels.provisional cimport Provisional, note_reward, provisional_reward
 from fastbandit_kernels.records cimport Query, promote, set_candidates
 
 import numpy as np
@@ -24,6 +26,11 @@ cnp.import_array()
 cdef enum:
     GROUPS = 1024
     NO_MATCH = -2
+    DUE = 0  # a row of the backlog: the event at which it is due, then these, then a ticket
+    SLOT = 1
+    REWARD = 2
+    COUNTED = 3
+    CONTEXT = 4
 
 cdef Py_ssize_t NEVER = 1LL << 62
 
@@ -99,14 +106,28 @@ cdef class Events:
 
 @cython.final
 cdef class Backlog:
-    """Rewards on their way, oldest first: rows of event when due, slot, reward, context, ticket."""
+    """Rewards on their way, oldest first."""
 
     cdef object memory
     cdef double* rows
     cdef Py_ssize_t inputs, width, room, start, stop
+    cdef Provisional rule
+    cdef object new_array
+    cdef int* is_new  # by slot: whether the arm's first reward has yet to come
+    cdef int slots
 
     def __cinit__(self, Estimator estimator not None):
-        self.inputs, self.width = estimator.inputs, 3 + estimator.inputs + estimator.ticket_size
+        self.inputs = estimator.inputs
+        self.width = CONTEXT + estimator.inputs + estimator.ticket_size
+        self.rule, self.new_array = Provisional(0, INFINITY), np.zeros(0, np.int32)
+
+    cdef int add_arm(self, int slot) except -1:
+        """An arm that has learnt nothing has been given this slot."""
+        if slot >= self.slots:
+            self.new_array = np.pad(self.new_array, (0, 2 * slot - self.slots))
+            self.is_new, self.slots = ints(self.new_array, 2 * slot), 2 * slot
+        self.is_new[slot] = True
+        return 0
 
     cdef int show(
         self, Estimator estimator, Query* query, int slot, double reward, Py_ssize_t due
@@ -114,11 +135,14 @@ cdef class Backlog:
         if self.stop == self.room:
             with gil:
                 self.make_room()
+        cdef bint is_new = slot < self.slots and self.is_new[slot]
+        cdef double counted = provisional_reward(&self.rule, estimator, query, slot, is_new)
         cdef double* row = self.rows + self.stop * self.width
-        row[0], row[1], row[2] = due, slot, reward
-        memcpy(row + 3, query.context, self.inputs * sizeof(double))
-        self.stop += reward != 0 or estimator.deferred
-        return estimator.show(query, slot, 0, row + 3 + self.inputs)
+        row[<int>DUE], row[<int>SLOT] = due, slot
+        row[<int>REWARD], row[<int>COUNTED] = reward, counted
+        memcpy(row + <int>CONTEXT, query.context, self.inputs * sizeof(double))
+        self.stop += reward != 0 or counted != 0 or is_new or estimator.deferred
+        return estimator.show(query, slot, counted, row + <int>CONTEXT + self.inputs)
 
     cdef int make_room(self) except -1:
         cdef Py_ssize_t count = self.stop - self.start
@@ -134,13 +158,21 @@ cdef class Backlog:
 
     cdef int deliver(self, Estimator estimator, Query* query, Py_ssize_t now) except -1 nogil:
         cdef double* row
+        cdef double* ticket
+        cdef double reward
+        cdef int slot
         while self.next_due() <= now:
             row = self.rows + self.start * self.width
-            query.context, query.weighed = row + 3, False
+            slot, reward = <int>row[<int>SLOT], row[<int>REWARD]
+            query.context, query.weighed = row + <int>CONTEXT, False
+            ticket = row + <int>CONTEXT + self.inputs
             estimator.read(query)
-            if row[2]:
-                estimator.amend(query, <int>row[1], 0, row[2], row + 3 + self.inputs)
-            estimator.close(query, <int>row[1], row[2], row + 3 + self.inputs)
+            if reward != row[<int>COUNTED]:
+                estimator.amend(query, slot, row[<int>COUNTED], reward, ticket)
+            estimator.close(query, slot, reward, ticket)
+            note_reward(&self.rule, reward)
+            if slot < self.slots:
+                self.is_new[slot] = False
             self.start += 1
         return estimator.settle()
 
@@ -358,6 +390,7 @@ cdef class Run:
         if self.slot_of[code] < estimator.shared:
             with gil:
                 self.slot_of[code] = self.policy.roster.own_slot(self.ids[code])
+                self.backlog.add_arm(self.slot_of[code])
         self.matched += 1
         self.total_reward += events.rewards[row]
         # A large pool matches less often, so each of its matches stands for more traffic.

@@ -1,20 +1,26 @@
-from collections.abc import Container, Iterable
-from typing import Any, SupportsFloat, final
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, SupportsFloat, TypeVar, final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbandit_kernels.decision import Decision
 from fastbandit_kernels.entry import Entry
-from fastbandit_kernels.roster import Seat
+
+_T = TypeVar("_T")
+_Open = tuple[Decision, list[Stub | None], list[float | None], float]
 
 @final
-class Stub:
-    @property
-    def seat(self) -> Seat: ...
-    @property
-    def ticket(self) -> list[float]: ...
+class Stub: ...
+
+@final
+class ProvisionalRewards:
+    def __init__(self, default: float) -> None: ...
+    def export(self) -> tuple[float | None, list[str | int]]: ...
+    def adopt(self, policy: Entry, rewards: Iterable[float], arms: Iterable[str | int]) -> None: ...
 
 class SlateEntry(Entry):
+    _arm_watchers: Any
     def decide(
         self,
         x: Any = None,
@@ -38,12 +44,24 @@ class SlateEntry(Entry):
         self, decision: Decision, rewards: SupportsFloat | Iterable[SupportsFloat]
     ) -> None: ...
     def _show(
-        self, decision: Decision, reward: float, skipped: Container[str | int]
+        self, decision: Decision, provisional: ProvisionalRewards, skipped: Container[str | int]
     ) -> list[Stub | None]: ...
-    def _stub(self, arm: str | int, live: bool, ticket: list[float]) -> Stub: ...
-    def _correct(self, decision: Decision, stub: Stub | None, old: float, new: float) -> bool: ...
+    def _stubs(
+        self,
+        decision: Decision,
+        live: Sequence[bool],
+        counted: Sequence[float | None],
+        tickets: Sequence[Sequence[float] | None],
+    ) -> list[Stub | None]: ...
+    def _export_open(
+        self, opened: list[_Open], export: Callable[[], _T]
+    ) -> tuple[_T, tuple[list[Any], ...]]: ...
+    def _correct(
+        self, decision: Decision, stub: Stub | None, provisional: ProvisionalRewards, reward: float
+    ) -> bool: ...
     def _ready(self) -> None: ...
-    def _close(
-        self, closed: list[tuple[Decision, list[Stub | None], list[float | None]]], default: float
-    ) -> None: ...
+    def _close(self, closed: list[_Open], provisional: ProvisionalRewards) -> None: ...
+    def _features_of(
+        self, arms: Iterable[str | int] | None = None
+    ) -> dict[str | int, NDArray[np.float64]]: ...
     def _reward(self, value: object) -> float: ...

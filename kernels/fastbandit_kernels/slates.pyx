@@ -4,6 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove
 
@@ -16,6 +17,7 @@ from fastbandit_kernels.decision cimport (
 from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
+from fastbandit_kernels.provisional cimport Provisional, note_reward, provisional_reward
 from fastbandit_kernels.records cimport Query, set_candidates
 from fastbandit_kernels.roster cimport Pool, Seat
 
@@ -29,16 +31,40 @@ cnp.import_array()
 cdef class Stub:
     """What it takes to find a shown slot again: its arm's seat, and the estimator's ticket."""
 
-    cdef readonly Seat seat
+    cdef Seat seat
+    cdef double counted  # the reward that the policy holds for it
     cdef double* numbers
     cdef int size
 
     def __dealloc__(self):
         PyMem_Free(self.numbers)
 
-    @property
-    def ticket(self):
-        return [self.numbers[i] for i in range(self.size)]
+
+@cython.final
+cdef class ProvisionalRewards:
+    """What one Joiner knows of the rewards so far, as `provisional_reward` needs it."""
+
+    cdef Provisional rule
+    cdef dict new_arms  # by Seat: those that have been shown, but have had no outcome
+
+    def __init__(self, double default):
+        self.rule, self.new_arms = Provisional(default, INFINITY), {}
+
+    cdef inline int note_outcome(self, Seat seat, double reward) except -1:
+        note_reward(&self.rule, reward)
+        if self.new_arms:
+            self.new_arms.pop(seat, None)
+        return 0
+
+    def export(self):
+        """The lowest reward or None, and the arms that have had no outcome."""
+        arms = [arm for seat, arm in self.new_arms.items() if not seat.removed]
+        return None if self.rule.lowest == INFINITY else self.rule.lowest, arms
+
+    def adopt(self, Entry policy not None, rewards, arms):
+        for reward in rewards:
+            note_reward(&self.rule, policy._reward(reward))
+        self.new_arms = {policy.roster.seats[arm]: arm for arm in arms}
 
 
 cdef tuple bar_full(
@@ -57,6 +83,8 @@ cdef tuple bar_full(
 
 
 cdef class SlateEntry(Entry):
+    cdef public object _arm_watchers  # None, or a WeakSet to tell of described and removed arms
+
     def decide(self, x=None, candidates=None, *, k=1, now=None):
         """Chooses a slate of k distinct arms. Each slot explores on its own."""
         if type(k) is not int and not isinstance(k, np.integer):
@@ -190,25 +218,31 @@ cdef class SlateEntry(Entry):
             values = [as_number(reward, "reward") for reward in rewards]
         if len(values) != slots:
             raise ValueError(f"expected a reward for each of {slots} slots, got {len(values)}")
-        self.teach(decision, values, (), None)
+        self.teach(decision, values, (), None, None)
 
-    def _show(self, Decision decision not None, double reward, skipped):
-        """Counts one reward for every slot, for now. Returns a Stub a slot."""
+    def _show(self, Decision decision not None, ProvisionalRewards provisional not None, skipped):
+        """Counts a provisional reward for every slot. Returns a Stub a slot."""
         cdef list stubs = [None] * len(decision.arms)
-        self.teach(decision, [reward] * len(decision.arms), skipped, stubs)
+        self.teach(decision, None, skipped, stubs, provisional)
         return stubs
 
-    cdef int teach(self, Decision decision, list rewards, object skipped, list stubs) except -1:
-        """With `stubs` to fill, the rewards may yet change."""
+    cdef int teach(
+        self, Decision decision, list rewards, object skipped, list stubs,
+        ProvisionalRewards provisional,
+    ) except -1:
+        """Takes final rewards, or else `stubs` to fill."""
         cdef Workspace work = self.borrow(decision.context, True)
         cdef Py_ssize_t i
         cdef list taught = []
         cdef Seat seat
         cdef Stub stub
         cdef int slot, fresh = 0, route = self.checked_route(decision)
-        for reward in rewards:
+        cdef bint is_untrained
+        for reward in rewards or ():
             self.check_reward(reward)
         self.estimator.ready()
+        if not work.room:
+            work.offer(NULL, 1)  # for one arm's estimate
         self.gate.enter(True, False)
         try:
             for i in range(len(decision.arms)):
@@ -221,6 +255,7 @@ cdef class SlateEntry(Entry):
                     taught.append(i)
             self.estimator.reserve(fresh)  # so that no slot can fail after another has learnt
             for i in taught:
+                is_untrained = fresh and not self.roster.is_trained(decision.arms[i])
                 slot = self.roster.own_slot(decision.arms[i])
                 self.estimator.read(&work.query)  # the last slot may have changed how it reads
                 if self.estimator.routes:
@@ -230,7 +265,13 @@ cdef class SlateEntry(Entry):
                     self.estimator.teach(&work.query, slot, rewards[i], 1)
                 else:
                     stubs[i] = stub = self.new_stub(self.roster.seats[decision.arms[i]])
-                    self.estimator.show(&work.query, slot, rewards[i], stub.numbers)
+                    if is_untrained:
+                        provisional.new_arms[stub.seat] = decision.arms[i]
+                    stub.counted = provisional_reward(
+                        &provisional.rule, self.estimator, &work.query, slot,
+                        provisional.new_arms and stub.seat in provisional.new_arms,
+                    )
+                    self.estimator.show(&work.query, slot, stub.counted, stub.numbers)
             self.estimator.settle()
         finally:
             self.gate.leave(True)
@@ -265,17 +306,56 @@ cdef class SlateEntry(Entry):
                 raise MemoryError
         return stub
 
-    def _stub(self, arm, bint live, list ticket not None):
-        """A saved Stub. `live` says that its arm had not been removed."""
+    def _stubs(self, Decision decision not None, live, counted, tickets):
+        """A saved decision's Stubs, from the columns of `_export_open`."""
+        self.spare = self.borrow(decision.context, True)  # or its reward would be what fails
+        return [
+            None if ticket is None else self.saved_stub(arm, is_live, reward, ticket)
+            for arm, is_live, reward, ticket
+            in zip(decision.arms, live, counted, tickets, strict=True)
+        ]
+
+    cdef Stub saved_stub(self, arm, bint live, counted, ticket):
+        # Version 0.3.1 could save the policy just after a removal, and the stub just before it.
+        live = live and self.roster.is_trained(arm)
         cdef Stub stub = self.new_stub(self.roster.seats[arm] if live else Seat())
         stub.seat.removed = not live
-        if len(ticket) != stub.size or (live and stub.seat.slot < self.estimator.shared):
-            raise ValueError(f"expected a trained arm and a ticket of {stub.size} numbers")
+        if live:
+            stub.counted = self._reward(counted)
+        if len(ticket) != stub.size:
+            raise ValueError(f"expected a ticket of {stub.size} numbers")
         for i in range(stub.size):
             stub.numbers[i] = as_number(ticket[i], "a ticket")
         return stub
 
-    def _correct(self, Decision decision not None, Stub stub, double old, double new):
+    def _export_open(self, list opened not None, export):
+        """What `export()` returns, and at the same instant of the policy, four columns with an
+        item for each open slot: whether its arm is live, its reward, what is counted, its ticket.
+        """
+        cdef list live = [], rewards = [], counted = [], tickets = []
+        cdef tuple entry
+        cdef Stub stub
+        cdef int i
+        self.gate.enter(False, True)
+        try:
+            for entry in opened:
+                rewards.extend(entry[2])
+                for stub in <list>entry[1]:
+                    live.append(stub is not None and not stub.seat.removed)
+                    counted.append(None if stub is None else stub.counted)
+                    tickets.append(
+                        None if stub is None
+                        else tuple([stub.numbers[i] for i in range(stub.size)]) if stub.size
+                        else ()
+                    )
+            return export(), (live, rewards, counted, tickets)
+        finally:
+            self.gate.leave(False)
+
+    def _correct(
+        self, Decision decision not None, Stub stub, ProvisionalRewards provisional not None,
+        double reward,
+    ):
         """Changes a reward that `_show` counted. False if the arm has been removed since."""
         cdef Workspace work = self.borrow(decision.context, True)
         self.gate.enter(True, False)
@@ -283,7 +363,9 @@ cdef class SlateEntry(Entry):
             if stub is None or stub.seat.removed:
                 return False
             self.estimator.read(&work.query)
-            self.estimator.amend(&work.query, stub.seat.slot, old, new, stub.numbers)
+            self.estimator.amend(&work.query, stub.seat.slot, stub.counted, reward, stub.numbers)
+            stub.counted = reward
+            provisional.note_outcome(stub.seat, reward)
         finally:
             self.gate.leave(True)
         self.spare = work
@@ -292,28 +374,70 @@ cdef class SlateEntry(Entry):
     def _ready(self):
         self.estimator.ready()
 
-    def _close(self, list closed not None, double default):
-        """Takes each (decision, stubs, rewards) as final; a reward of None is the default."""
-        if not self.estimator.deferred:
-            return
+    def _close(self, list closed not None, ProvisionalRewards provisional not None):
+        """Takes each (decision, stubs, rewards, _) as final; a reward of None is the default."""
         cdef Workspace work = self.borrow(None, False)
         cdef Decision decision
         cdef Stub stub
+        cdef double reward
         self.gate.enter(True, False)
         try:
-            for decision, stubs, rewards in closed:
-                self.encoder.write(decision.context, work.query.own_context)
-                self.estimator.read(&work.query)
-                for stub, reward in zip(stubs, rewards):
-                    if stub is not None and (self.estimator.routes or not stub.seat.removed):
-                        self.estimator.close(
-                            &work.query, -1 if stub.seat.removed else stub.seat.slot,
-                            default if reward is None else reward, stub.numbers,
-                        )
+            for decision, stubs, rewards, _ in closed:
+                for stub, given in zip(stubs, rewards):
+                    if stub is not None:
+                        reward = provisional.rule.default_reward if given is None else given
+                        provisional.note_outcome(stub.seat, reward)
+                        self.close_slot(work, decision, stub, reward)
             self.estimator.settle()
         finally:
             self.gate.leave(True)
         self.spare = work
+
+    cdef int close_slot(
+        self, Workspace work, Decision decision, Stub stub, double reward
+    ) except -1:
+        cdef int slot = -1 if stub.seat.removed else stub.seat.slot
+        cdef bint amends = slot >= 0 and stub.counted != reward
+        cdef bint closes = self.estimator.deferred and (slot >= 0 or self.estimator.routes)
+        if amends or closes:
+            if self.encoder is not None:
+                self.encoder.write(decision.context, work.query.own_context)
+            self.estimator.read(&work.query)
+        if amends:
+            self.estimator.amend(&work.query, slot, stub.counted, reward, stub.numbers)
+        return self.estimator.close(&work.query, slot, reward, stub.numbers) if closes else 0
+
+    def _features_of(self, arms=None):
+        """By arm, the encoded features of those of these arms, or of all, that have any."""
+        cdef Seat seat
+        cdef dict slots = {}
+        self.gate.enter(False, True)
+        try:
+            for arm in self.roster.seats if arms is None else arms:
+                seat = self.roster.seats.get(arm)
+                if seat is not None and self.estimator.is_described(seat.slot):
+                    slots[arm] = seat.slot
+            ordered = np.array(list(slots.values()), np.int32)
+            step = 1 + (1 << 20) // self.estimator.record_size  # a record may dwarf its features
+            rows = [
+                row for start in range(0, len(slots), step)
+                for row in self.estimator.descriptions(ordered[start:start + step]).copy()
+            ]
+        finally:
+            self.gate.leave(False)
+        return dict(zip(slots, rows))
+
+    def _describe(self, tuple arms not None, features, bint gaps_only=False):
+        try:
+            Entry._describe(self, arms, features, gaps_only)
+        finally:
+            for watcher in self._arm_watchers or ():
+                watcher.described(arms)
+
+    def _remove(self, tuple arms not None, bint strict=False):
+        for watcher in self._arm_watchers or ():
+            watcher.removing(self._features_of(arms))
+        Entry._remove(self, arms, strict)
 
     def _reward(self, value):
         """A checked reward."""

@@ -156,6 +156,10 @@ cdef class Team(Estimator):
     cdef bint is_described(self, int slot) noexcept:
         return any([(<Estimator>expert).is_described(slot) for expert in self.experts])
 
+    def descriptions(self, slots):
+        experts = [expert for expert in self.experts if hasattr(expert, "descriptions")]
+        return experts[0].descriptions(slots)
+
     # Reading and learning go to the parts.
 
     cdef inline Query* consult(self, Query* query, int part) noexcept nogil:
@@ -291,6 +295,33 @@ cdef class Team(Estimator):
         for part in range((1 + self.count) * self.fallible):
             (<Agent>self.agent_at[part]).estimator.settle()
         return 0
+
+
+cdef double lowest_estimate(Estimator estimator, Query* query, int slot) except? -1 nogil:
+    """The slot's expected reward; of a team, the lowest among the parts that would learn of it."""
+    cdef const int* slots = query.slots
+    cdef int count = query.count
+    if estimator.routes:
+        return team_estimate(<Team>estimator, query, slot)
+    if estimator.foreign:  # it hears of an impression only once the reward is final
+        return INFINITY
+    query.slots, query.count = &slot, 1
+    estimator.assess(query, 0)
+    query.slots, query.count, query.weighed = slots, count, False
+    return query.mean[0]
+
+
+cdef double team_estimate(Team team, Query* query, int slot) except? -1 nogil:
+    cdef bint credited
+    cdef int expert = team.assign(query, slot, &credited)
+    cdef double lowest = lowest_estimate(
+        (<Agent>team.agent_at[1 + expert]).estimator, team.follow(query, expert), slot
+    )
+    if not credited:
+        return lowest
+    return min(lowest, lowest_estimate(
+        team.router.estimator, team.brief(query, ROUTER), team.route_slots[expert]
+    ))
 
 
 @cython.final

@@ -104,6 +104,10 @@ cdef class Towers(Estimator):
     cdef bint is_described(self, int slot) noexcept:
         return self.tally(slot).described != 0
 
+    def descriptions(self, slots):
+        """The features that the arms in these slots were given, one a row."""
+        return self.export(slots)[:, self.table.head_size + self.units + 2:]
+
     cdef int discard(self, int slot) except -1:
         self.common[<int>DESCRIBED] -= self.is_described(slot)
         self.tally(slot).serial = 0
