@@ -4,7 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove
 
@@ -272,6 +272,10 @@ cdef class SlateEntry(Entry):
                         provisional.new_arms and stub.seat in provisional.new_arms,
                     )
                     self.estimator.show(&work.query, slot, stub.counted, stub.numbers)
+                self.sample.note(
+                    decision.arms[i], work.query.own_context, self.estimator.inputs,
+                    rewards[i] if stubs is None else NAN, decision.id,
+                )
             self.estimator.settle()
         finally:
             self.gate.leave(True)
