@@ -123,7 +123,7 @@ def _resampled(weights: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
     A row's copies stay together, so that a search's own folds seldom part them.
     """
     ends = weights.cumsum()
-    points = (np.arange(len(weights)) + rng.random()) * (ends[-1] / len(weights))
+    points: Floats = (np.arange(len(weights)) + rng.random()) * (ends[-1] / len(weights))
     return np.searchsorted(ends[:-1], points, "right")
 
 

@@ -71,7 +71,7 @@ def fit_predictor(model: Any, design: Floats, rewards: Floats, weights: Floats |
 
 def _fitted_copy(model: Any, design: Floats, targets: Any, weights: Floats | None) -> Any:
     own = model.__sklearn_clone__() if hasattr(model, "__sklearn_clone__") else copy.deepcopy(model)
-    weighted = {} if weights is None else {weight_keyword(model): weights}
+    weighted = {} if weights is None else {str(weight_keyword(model)): weights}
     settings: Any = nullcontext()
     if weighted and hasattr(model, "steps"):
         from sklearn import config_context
