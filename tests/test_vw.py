@@ -148,13 +148,12 @@ def test_dsjson_events(read):
     assert (log.features, log.contexts) == (0, None)
     assert log.notes == (
         "Events without a label are left out: 1.",
+        "Lines that hold no event are left out: 1.",
         "Events marked _skipLearn are left out: 1.",
-        "Lines that hold no decision are left out: 1.",
     )
-    assert (
-        read(text + decision()).notes[-1] == "Times are left out, since some events have none: 1."
-    )
-    assert read(decision(Timestamp="noon"), time=False).timestamps is None
+    for untimed in decision(), decision(Timestamp="noon"):
+        assert read(text + untimed).notes[-1].endswith("no ISO 8601 Timestamp: 1.")
+    assert read(text, time=False).timestamps is None
     assert read(DSJSON).weights is None
 
 
@@ -232,69 +231,201 @@ def test_dsjson_with_named_columns_is_a_table(read):
     assert (log.arms.tolist(), log.rewards.tolist()) == ([1, 0], [-1, -1])
 
 
-BAD_CB = {
-    "0:1:0.5 | a": "count from 1",
-    "1:1:0 | a": "probability above 0",
-    "1:1:1.5 | a": "at most 1, got 1.5",
-    "1:1 | a": "a label with a probability",
-    "1:1:0.5 2:1:0.5 | a": "two labels",
-    "1:1:0.5 1:2 | a": "action 1 twice",
-    "1:nan:0.5 | a": "a label action:cost:probability, got '1:nan:0.5'",
-    "1:1e99:0.5 | a": "a cost no larger",
-    "1:1:0,5 | a": "a label",
-    "1:1:0.5:2 | a": "a label",
-    "1:1: | a": "a label",
-    "-1:1:0.5 | a": "a label",
-    "1:1:0.5": "'|' and features, got the end of the line",
-    "1:1:0.5|a b": "makes it a tag",
-    "1:1:0.5 | a:1,5": "name:number",
-    "1:1:0.5 | a:": "a finite number or a category",
-    "1:1:0.5 | a:NaN": "a finite number or a category",
-    "1:1:0.5 | a:1e999": "no larger than 1e30",
-    "1:1:0.5 |n:big a": "scale",
-    "1:1:0.5 | caf\udce9": "not UTF-8",
-}
-BAD_MULTI_LINE = {
-    "0:1:0.5 | a\n0:1:0.5 | b": "a second label",
-    "| a\nshared | b": "must start an event",
-    "| a\n0:1 | b": "a label action:cost:probability",
-    "| a\n0:1:2 | b": "at most 1",
-    "shared | a": "expected actions",
-    "shared|user a": "makes it a tag",
-    "| a:1x": "name:number",
-}
-BAD_DSJSON = {
-    decision()[:-9]: "not a DSJSON event",
-    "[1]": "not a DSJSON event",
-    decision(_label_cost="high"): "_label_cost",
-    decision(_label_cost=None): "all of",
-    decision(_label_probability=0): "above 0",
-    decision(2): "'_labelIndex' is 2",
-    decision(-1): "'_labelIndex' is -1",
-    decision(actions=[1]): "not a DSJSON event",
-    decision(pdrop=1): "pdrop",
-    decision(Timestamp="noon"): "time=False",
-    decision(shared={"x": 10**40}): "1e30",
-    decision(shared={"_slots": []}): "slates",
-    decision(c={"x": 1}): "expected the actions",
-    decision(c=None): "expected the context",
-    decision(c=None, _multi=[{}]): "--json format",
-}
+def each_format(cb, multi_line, json_lines):
+    formats = (CB, cb), (MULTI_LINE + "\n", multi_line), (DSJSON, json_lines)
+    cases = [(good, *case) for good, cases in formats for case in cases.items()]
+    return pytest.mark.parametrize(("good", "bad", "cause"), cases)
 
 
-@pytest.mark.parametrize(
-    ("good", "bad", "cause"),
-    [
-        (good, *case)
-        for good, cases in ((CB, BAD_CB), (MULTI_LINE + "\n", BAD_MULTI_LINE), (DSJSON, BAD_DSJSON))
-        for case in cases.items()
-    ],
+def place_of_last_line(text):
+    return f"log.txt, line {len(text.splitlines())}: "
+
+
+@each_format(
+    {
+        "0:1:0.5 | a": "count from 1",
+        "-1:1:0.5 | a": "count from 1",
+        "left:1:0.5 | a": "count from 1",
+        "1:1e99:0.5 | a": "a cost no larger",
+        "1:1:0.5:2 | a": "a label action:cost:probability, got '1:1:0.5:2'",
+        "1:1:0.5 | a:1e999": "no larger than 1e30",
+        "1:1:0.5 | a:-inf": "no larger than 1e30",
+        "1:1:0.5 | caf\udce9": "not UTF-8",
+    },
+    {
+        "0:1:0.5 | a\n0:1:0.5 | b": "a second label",
+        "0:1 | a\n0:1:0.5 | b": "a second label",
+        "| a\nshared | b": "must start an event",
+        "shared|user a": "makes it a tag",
+    },
+    {
+        decision(shared={"x": 10**40}): "1e30",
+        decision(shared={"_slots": []}): "slates",
+        decision(shared={"x": "caf?"}).replace("?", "\udce9"): "not UTF-8",
+        '{"_label_ca": {"cost": 1}, "c": {}}': "continuous",
+    },
 )
 def test_a_bad_line_gives_its_place_and_cause(read, good, bad, cause):
     text = good + bad.strip()
-    with pytest.raises(ValueError, match=rf"log.txt, line {len(text.splitlines())}: ") as error:
+    with pytest.raises(ValueError, match=place_of_last_line(text)) as error:
         read(text.encode(errors="surrogateescape"))
     assert cause in str(error.value)
+
+
+@each_format(
+    {
+        "1:1:0 | new": "probability above 0",
+        "1:1 | new": "a label with a probability",
+        "1:1:0,5 | new": "got '1:1:0,5'",
+        "1:1: | new": "a label with a probability",
+        "1:1:0.5": "has no '|' after it",
+        "1:1:0.5|new b": "touches the '|'",
+    },
+    {
+        "shared | new\n| a\n0:1 | b": "a label with a probability",
+        "0:1:0.5|item a": "touches the '|'",
+    },
+    {
+        decision()[:-9]: "one JSON object on one line",
+        decision(shared={"new": float("nan")}): "one JSON object on one line",
+        decision(_label_cost="high"): "_label_cost",
+        decision(_label_cost=None): "_label_cost",
+        decision(_label_probability=0, shared={"new": 1}): "above 0",
+        decision(_labelIndex=None): "expected '_labelIndex'",
+        decision(2, shared={"new": 1}): "'_labelIndex' is 2",
+        decision(-1): "'_labelIndex' is -1",
+        decision(actions=[1]): "expected an object",
+        decision(shared={"new": 1, "grid": [[1]]}): "an array inside an array",
+        decision(pdrop=1): "pdrop",
+        decision(c={"new": 1}): "expected the actions",
+        decision(c=None, _labelIndex=None, _label_Action=1): "the file's first event",
+    },
+)
+def test_what_vowpal_wabbit_skips_is_counted(read, good, bad, cause):
+    text = good + bad.strip()
+    log, clean = read(text), read(good)
+    assert log.notes[0].startswith("Events that Vowpal Wabbit would skip are left out: 1. ")
+    assert place_of_last_line(text) in log.notes[0]
+    assert cause in log.notes[0]
+    assert (len(log), log.features, log.candidates) == (2, clean.features, clean.candidates)
+    with pytest.raises(ValueError, match="3 of 5 events are malformed"):
+        read(good + (bad.strip() + "\n\n") * 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause", "event"),
+    [
+        ("1:1:1.5 | a", "at most 1, got 1.5", (-1, 1, [1])),
+        ("1:1:0.5 2:3:0.25 | a", "two labels", (-1, 0.5, [1])),
+        ("1:nan:0.5 | a", "got '1:nan:0.5'", (0, 0.5, [1])),
+        ("1:1:0.5 | a:2,5 b", "name:number", (-1, 0.5, [2])),
+        ("1:1:0.5 | b: a:2", "a value after the ':', got 'b:'", (-1, 0.5, [0, 1])),
+        ("1:1:0.5 | a |n:big b", "scale", (-1, 0.5, [1])),
+    ],
+)
+def test_malformed_events_are_read_and_counted(read, line, cause, event):
+    log = read(f"1:0:0.5 | a\n{line}\n")
+    assert (log.rewards[1], log.propensities[1], log.contexts[1].tolist()) == event
+    assert "as Vowpal Wabbit reads them: 1. " in log.notes[-1]
+    assert "line 2: " in log.notes[-1]
+    assert cause in log.notes[-1]
+    with pytest.raises(ValueError, match=cause):
+        read(line)
+
+
+def test_malformed_actions_have_no_features(read):
+    text = "0:1:0.5 | id:3fa8\n| id:3c07\n\n"
+    assert (read(text).arm_features, read(text).candidates) == ({}, [[1, 2]])
+    assert "'id:3fa8'" in read(text).notes[0]
+    with pytest.raises(ValueError, match="line 1: expected name:number"):
+        read(text, arm="features")
+
+
+def test_missing_values_are_absent(read):
+    log = read("1:0:0.5 | visits:3\n2:-1:0.5 | visits:NaN new\n1:0:0.5 | visits:\n")
+    assert log.contexts.tolist() == [[0, 3], [1, 0], [0, 0]]
+    assert log.notes == ("Feature values that are NaN or empty count as absent: 2.",)
+
+
+def test_a_scale_leaves_categories_alone(read):
+    assert read("1:0:0.5 |u:3 age:2 city:oslo tier=gold").contexts.tolist() == [[6, 1, 3]]
+
+
+def test_words_that_start_like_numbers_are_levels(read):
+    log = read("1:0:0.5 | city:nantes page:info grade:e\n")
+    assert log.features == {"city": ["nantes"], "grade": ["e"], "page": ["info"]}
+
+
+@pytest.mark.parametrize(
+    ("good", "other"),
+    [(CB, "# made at 12:30:05"), (MULTI_LINE, "# made at 12:30:05"), (DSJSON, '[{"Part": 0}]')],
+)
+def test_lines_that_hold_no_event_are_counted(read, good, other):
+    first, rest = good.split("\n", 1)
+    log = read("\n".join([other, first, other, rest]))
+    assert log.notes == ("Lines that hold no event are left out: 2.",)
+    log.notes = ()
+    assert contents(log) == contents(read(good))
+
+
+@pytest.mark.parametrize("arm", ["tag", "features"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "'a | a\n0:1:0.25 'a | a\n'b | b\n\n",
+        decision(1, [{"_tag": name, name: 1} for name in "aab"], _label_probability=0.25),
+    ],
+)
+def test_identical_actions_stay_apart(read, text, arm):
+    log = read(text, arm=arm)
+    assert (log.arms.tolist(), log.propensities.tolist()) == (["a #2"], [0.25])
+    assert log.candidates == [["a", "a #2", "b"]]
+    assert log.arm_features["a #2"].tolist() == log.arm_features["a"].tolist() == [1, 0]
+
+
+def test_an_action_listed_twice_in_cb_is_one(read):
+    assert read("1:1:0.5 2:0 1:2 | a\n").candidates == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        '"_labelIndex": 1, "_label_Cost": -1, "_label_Probability": 0.5, "_multi": [{}, {}]',
+        '"_multi": [{}, {"_label": "0:-1:0.5"}]',
+        '"_multi": [{}, {"_label": {"Action": 2, "Cost": -1, "Probability": 0.5}}]',
+        '"_label": "1 2:-1:0.5"',
+        '"_label": {"Action": 2, "Cost": -1, "Probability": 0.5}',
+        '"_label_Action": 2, "_label_cost": -1, "_label_probability": 0.5',
+    ],
+)
+def test_plain_json(read, event):
+    log = read('{"a": 1, "c": "x", "c": "y", "pdrop": 2, ' + event + "}\n")
+    assert (log.arms[0], log.rewards[0], log.propensities[0], log.weights) == (2, 1, 0.5, None)
+    assert log.features == {"a": float, "c": ["x", "y"], "pdrop": float}
+    assert (log.contexts.tolist(), log.notes) == ([[1, 1, 1, 2]], ())
+
+
+@pytest.mark.parametrize("name", ["log.vw", "log.txt"])
+@pytest.mark.parametrize("chosen", [0, 9])
+def test_a_long_first_event_is_still_multi_line(read, name, chosen):
+    wide = " ".join(f"e{index}:0.12345" for index in range(768))
+    lines = [f"{at + 1}:-1:0.1 " * (at == chosen) + f"|i id{at} {wide}\n" for at in range(10)]
+    log = read("".join([*lines, "\n"]) * 2, name)
+    assert (log.features, log.arms.tolist()) == (0, [chosen + 1] * 2)
+
+
+@pytest.mark.parametrize(
+    ("opening", "rest", "candidates"),
+    [
+        ("| a\n", CB, [1, 2]),
+        ("1:0:0.5 | a\n\n", "| a\n| b\n1:0:0.5 | c\n", [1, 2, 3]),
+        ('{"EventId": "e1", "RewardValue": 1}\n', DSJSON, [1, 2]),
+        ('[{"Part": 0}]\n', DSJSON, [1, 2]),
+    ],
+)
+def test_the_format_may_show_late(read, monkeypatch, opening, rest, candidates):
+    monkeypatch.setattr(lines, "BUFFER_BYTES", 1000)
+    assert read(opening * (70_000 // len(opening)) + rest).candidates[-1] == candidates
 
 
 @pytest.mark.parametrize(
@@ -308,7 +439,6 @@ def test_a_bad_line_gives_its_place_and_cause(read, good, bad, cause):
         ("1:0:0.5|user a\n", {}, "line 1: .* makes it a tag"),
         (MULTI_LINE, {"arm": "id"}, "arm must be one of"),
         (DSJSON, {"arm": "tag"}, "line 1: .* action 1 has none"),
-        (decision(actions=[{}, {}]), {"arm": "features"}, "twice"),
         ("shared | a\n| b\n", {}, "no labelled events.*left out: 1"),
     ],
 )
@@ -319,5 +449,5 @@ def test_refusals(read, text, options, message):
 
 def test_files_of_two_formats_do_not_join(read, tmp_path):
     read(CB, "a"), read(DSJSON, "b")
-    with pytest.raises(ValueError, match=r"a is --cb text but .*b is DSJSON"):
+    with pytest.raises(ValueError, match=r"a is --cb text but .*b is JSON"):
         fb.read_log([tmp_path / "a", tmp_path / "b"])

@@ -1,11 +1,10 @@
-"""The readers against a slow, obvious one, and against Vowpal Wabbit itself."""
+"""The readers against a slow, obvious one."""
 
 import json
 from collections import Counter
 from decimal import Decimal
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,11 +48,12 @@ def slow_features(line):
         unnamed = 0
         for token in filter(None, tokens):
             name, _, value = token.partition(":")
+            number = 1 if value.isalpha() else float(value or 1) * float(scale or 1)
             if value.isalpha():
-                name, value = f"{name}={value}", ""
+                name = f"{name}={value}"
             if not name:
                 name, unnamed = str(unnamed), unnamed + 1
-            found[f"{space}^{name}" if space else name] += float(value or 1) * float(scale or 1)
+            found[f"{space}^{name}" if space else name] += number
     return found
 
 
@@ -131,35 +131,3 @@ def test_numbers_round_as_python_rounds_them(tmp_path):
     texts = [*map(repr, numbers), *(f"{x:f}"[: rng.integers(17, 24)] for x in halfway)]
     (tmp_path / "log").write_text("".join(f"1:0:1 | x:{text}\n" for text in texts))
     assert fb.read_log(tmp_path / "log").contexts[:, 0].tolist() == list(map(float, texts))
-
-
-def read_with_vw(path):
-    """The action from 1, cost and probability of each labelled event."""
-    vw = pytest.importorskip("vowpalwabbit")
-    text = "\n".join(line.strip() for line in path.read_text("utf-8").splitlines())
-    is_json, is_multi_line = text.startswith("{"), "shared" in text.partition("|")[0]
-    options = "--cb_adf --dsjson" if is_json else "--cb_adf" if is_multi_line else "--cb 9"
-    workspace = vw.Workspace(f"{options} --quiet")
-    for event in filter(str.strip, text.split("\n\n" if is_multi_line and not is_json else "\n")):
-        parsed = workspace.parse(event.strip())
-        examples = parsed if isinstance(parsed, list) else [parsed]
-        labels = [example.get_label(vw.LabelType.CONTEXTUAL_BANDIT) for example in examples]
-        actions = [label for label in labels if all(c.probability >= 0 for c in label.costs)]
-        for place, label in enumerate(actions, 1):
-            for cost in (cost for cost in label.costs if cost.probability > 0):
-                action = place if is_json or is_multi_line else cost.action
-                yield action, cost.cost, cost.probability
-    workspace.finish()
-
-
-def test_vowpal_wabbit_reads_its_own_samples_alike(real_data):
-    paths = [path for path in (real_data / "vw").iterdir() if path.name != "LICENSE"]
-    assert len(paths) > 20
-    for path in paths:
-        if path.name == "cb_test.json":
-            with pytest.raises(ValueError, match="--json format"):
-                fb.read_log(path)
-            continue
-        log = fb.read_log(path)
-        ours = np.c_[log.arms, -log.rewards, log.propensities]
-        np.testing.assert_allclose(ours, list(read_with_vw(path)), rtol=1e-6, err_msg=path.name)

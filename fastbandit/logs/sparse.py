@@ -13,7 +13,7 @@ from fastbandit.aliases import Codes, Features, Floats
 from fastbandit.schema import Schema
 from fastbandit_kernels.sparse import spread
 
-BUCKET = "hash|"  # no name in Vowpal Wabbit's text can hold a '|'
+BUCKET = "hash|"  # no number's name in Vowpal Wabbit's text can hold a '|'
 
 
 class Vocabulary:
@@ -86,6 +86,10 @@ class Sparse:
     @property
     def features(self) -> Features:
         return self.vocabulary.schema.features if self.vocabulary.schema else 0
+
+    def mentions(self, schema: Schema) -> bool:
+        """Whether the log names any of the schema's features, if only with the value 0."""
+        return bool((self.vocabulary.columns_in(schema) >= 0).any())
 
     def encode(self, schema: Schema) -> Floats:
         """By name: what the schema lacks is left out, and what the rows lack is 0."""

@@ -33,3 +33,9 @@ cdef inline str quoted(const char* at):
 
 cdef inline object expected(str what, const char* at):
     return ValueError(f"expected {what}, got {quoted(at)}")
+
+
+cdef inline const char* line_end(const char* at) noexcept:
+    while at[0] != b"\n":
+        at += 1
+    return at

@@ -1,28 +1,6 @@
-from array import array
 from typing import Any, final
 
-from fastbandit_kernels.vw_features import Rows
-
-@final
-class Events:
-    line: int
-    unlabelled: int
-    @property
-    def rows(self) -> Rows: ...
-    @property
-    def arms(self) -> dict[str | int, int]: ...
-    @property
-    def pools(self) -> dict[tuple[str | int, ...], int]: ...
-    @property
-    def shown(self) -> array[int]: ...
-    @property
-    def offered(self) -> array[int]: ...
-    @property
-    def rewards(self) -> array[float]: ...
-    @property
-    def probabilities(self) -> array[float]: ...
-    def code_of_pool(self, pool: tuple[str | int, ...]) -> int: ...
-    def add(self, arm: str | int, pool: int, cost: float, probability: float) -> None: ...
+from fastbandit_kernels.vw_events import Events
 
 @final
 class Parser:

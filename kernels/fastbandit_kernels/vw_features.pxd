@@ -5,16 +5,12 @@ from fastbandit_kernels.spellings cimport Spellings
 
 
 @cython.final
-cdef class Space:
-    cdef str prefix
-    cdef dict numbers, categories
-
-
-@cython.final
 cdef class Rows:
     cdef readonly array codes, values, bounds
     cdef readonly list names
-    cdef dict vocabulary, spaces
+    cdef readonly object fault  # how the last text was malformed, or None
+    cdef readonly Py_ssize_t missing  # values that were NaN or empty
+    cdef dict vocabulary
     cdef object next_code
     cdef list prefixes
     cdef Spellings spellings
@@ -23,9 +19,9 @@ cdef class Rows:
     cdef inline const char* read_features(self, const char* at, int space, double scale) except NULL
     cdef int code_of(self, str name) except -1
     cdef inline int add(self, int code, double value) except -1
-    cdef int add_all(self, Space space, dict members) except -1
-    cdef int add_json(self, Space space, str key, object value) except -1
-    cdef inline Space space_of(self, str namespace)
-    cdef inline int code_in(self, dict codes, str text, str prefix, str category) except -1
     cdef int end_row(self) except -1
     cdef int drop_row(self) except -1
+
+
+cdef inline str prefix_of(str namespace):
+    return namespace + "^" if namespace else ""

@@ -1,4 +1,4 @@
-"""Gathers Vowpal Wabbit's features, from text or from decoded JSON, into sparse rows.
+"""Gathers Vowpal Wabbit's features into sparse rows, and reads those of its text.
 
 A feature's name is `namespace^name`, with `=level` after it for a category.
 """
@@ -6,13 +6,23 @@ A feature's name is `namespace^name`, with `=level` after it for a category.
 cimport cython
 from cpython.array cimport array, resize_smart
 from cpython.object cimport Py_SIZE
+from libc.math cimport NAN, isnan
 from libc.stdint cimport uint64_t
 
 from fastbandit_kernels.checks cimport is_usable
 from fastbandit_kernels.decimals cimport read_decimal
 from fastbandit_kernels.growing cimport push_double, push_int, push_long
 from fastbandit_kernels.spellings cimport TOP_BIT, Spellings, find, word_at
-from fastbandit_kernels.tokens cimport ends_token, expected, skip_spaces, token_end
+from fastbandit_kernels.tokens cimport (
+    ends_token,
+    expected,
+    is_space,
+    line_end,
+    skip_spaces,
+    token_end,
+)
+
+import re
 
 SLACK = 32  # bytes past a buffer's last line that may be read, though never used
 
@@ -25,17 +35,9 @@ cdef extern from *:
 
 cdef bint ENDS_NAME[256]
 ENDS_NAME[:] = [byte in b" \t\r\n|:" for byte in range(256)]
-cdef frozenset NOT_VALUES = frozenset(
-    ["", *[sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")]]
-)
-
-
-@cython.final
-cdef class Space:
-    """The codes of a JSON namespace's numbers by name, and of its categories by name and level."""
-
-    def __cinit__(self, str prefix):
-        self.prefix, self.numbers, self.categories = prefix, {}, {}
+cdef object NOT_FINITE = re.compile(rb"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+cdef object NEXT_FEATURE = re.compile(rb"[:=|]")  # which an empty value takes for its level
+cdef object HEXADECIMAL = re.compile(rb"[-+]?0x[\da-f]{1,64}", re.IGNORECASE)
 
 
 @cython.final
@@ -45,7 +47,7 @@ cdef class Rows:
     def __cinit__(self):
         self.codes, self.values, self.bounds = array("i"), array("d"), array("q", [0])
         self.names, self.vocabulary, self.prefixes, self.spellings = [], {}, [], Spellings()
-        self.next_code, self.spaces = 0, {}
+        self.next_code = 0
 
     def add_text(self, bytes text not None):
         """Adds the features of a line from its first '|' on."""
@@ -63,11 +65,15 @@ cdef class Rows:
         return sums
 
     cdef const char* read_text(self, const char* at) except NULL:
-        """Reads from a '|' to the line feed, and returns where that is."""
+        """Reads from a '|' to the line feed, and returns where that is.
+
+        As in Vowpal Wabbit, a malformed number ends the line's features. It sets `fault`.
+        """
         cdef const char* start
         cdef const char* stop
         cdef double scale
         cdef int space
+        self.fault = None
         while at[0] == b"|":
             start, at, scale = at + 1, name_end(at + 1), 1
             space = find(self.spellings, NAMESPACES, start, at - start)
@@ -75,10 +81,13 @@ cdef class Rows:
                 space = self.spellings.add(NAMESPACES, start, at - start, len(self.prefixes))
                 self.prefixes.append(prefix_of(start[:at - start].decode()))
             if at[0] == b":":
-                stop = read_decimal(at + 1, &scale)
-                if stop == at + 1 or not ends_token(stop[0]) or not is_usable(scale):
-                    raise expected("a number as the namespace's scale", start)
-                at = stop
+                stop = skip_spaces(at + 1)
+                at = read_number(stop, &scale)
+                if at == stop or not ends_token(at[0]):
+                    self.fault = expected("a number as the namespace's scale", start)
+                    return line_end(at)
+                if isnan(scale):
+                    scale, self.missing = 1, self.missing + 1
             at = self.read_features(skip_spaces(at), space, scale)
         return at
 
@@ -87,19 +96,34 @@ cdef class Rows:
     ) except NULL:
         cdef const char* start
         cdef const char* stop
+        cdef const char* written
         cdef double value
         cdef int code
         cdef uint64_t[2] unnamed = [0, 0]  # a count, and room for the hash to read past it
         while at[0] != b"|" and at[0] != b"\n":
-            start, value = at, 1
+            start, value = at, scale
             at = stop = name_end(at)
             if stop[0] == b":":
                 at = read_decimal(stop + 1, &value)
-                if at == stop + 1:  # a category
-                    at = stop = token_end(at)
-                elif not ends_token(at[0]):
-                    raise expected("name:number (or name=level, for a level with digits)", start)
-            if not is_usable(value * scale):
+                if at == stop + 1 or not ends_token(at[0]):
+                    written = skip_spaces(stop + 1)
+                    at = read_number(written, &value)
+                    if at != written:
+                        if not ends_token(at[0]):
+                            self.fault = expected("name:number, or name=level", start)
+                            at = line_end(at)
+                    elif at[0] == b"\n":
+                        value = NAN
+                    else:  # a category, which no scale applies to
+                        at = level_end(at)
+                        if written != stop + 1 and NEXT_FEATURE.search(written[:at - written]):
+                            self.fault = expected("a value after the ':'", start)
+                        stop, value = at, 1
+                    if isnan(value):
+                        value, self.missing = 0, self.missing + 1
+                if at != stop:
+                    value *= scale
+            if not is_usable(value):
                 raise expected("a value no larger than 1e30", start)
             if stop > start:
                 code = find(self.spellings, 2 * space, start, stop - start)
@@ -112,63 +136,9 @@ cdef class Rows:
                     code = self.code_of(f"{self.prefixes[space]}{unnamed[0]}")
                     self.spellings.add(2 * space + 1, <char*>unnamed, 4, code)
                 unnamed[0] += 1
-            self.add(code, value * scale)
+            self.add(code, value)
             at = skip_spaces(at)
         return at
-
-    def add_members(self, dict members not None, decode):
-        """Adds a JSON object whose values are still text."""
-        for key, text in members.items():
-            self.add_json(self.space_of(""), key, decode(text))
-
-    def add_object(self, dict members not None):
-        self.add_all(self.space_of(""), members)
-
-    cdef int add_all(self, Space space, dict members) except -1:
-        for key, value in members.items():
-            self.add_json(space, key, value)
-        return 0
-
-    cdef int add_json(self, Space space, str key, object value) except -1:
-        cdef Py_ssize_t index = 0
-        cdef dict levels
-        if key and key[0] == "_":
-            if key == "_text" and type(value) is str:
-                for word in value.split():
-                    self.add(self.code_in(space.numbers, word, space.prefix, None), 1)
-        elif type(value) is str:
-            levels = space.categories.get(key)
-            if levels is None:
-                levels = space.categories[key] = {}
-            self.add(self.code_in(levels, value, space.prefix, key), 1)
-        elif type(value) is dict:
-            self.add_all(self.space_of(key), value)
-        elif type(value) is list:
-            for item in <list>value:
-                if type(item) is dict or type(item) is str:
-                    self.add_json(space, key, item)
-                else:
-                    self.add_json(self.space_of(key), str(index), item)
-                    index += 1
-        elif value is not None:
-            if not (is_usable(value) if type(value) is float else abs(value) <= 1e30):
-                raise ValueError(f"expected a value no larger than 1e30 for {key!r:.40}")
-            self.add(self.code_in(space.numbers, key, space.prefix, None), value)
-        return 0
-
-    cdef inline Space space_of(self, str namespace):
-        space = self.spaces.get(namespace)
-        if space is None:
-            space = self.spaces[namespace] = Space(prefix_of(namespace))
-        return <Space>space
-
-    cdef inline int code_in(self, dict codes, str text, str prefix, str category) except -1:
-        """The whole name is put together only when the text is first seen."""
-        code = codes.get(text)
-        if code is None:
-            name = prefix + text if category is None else f"{prefix}{category}={text}"
-            code = codes[text] = self.code_of(name)
-        return code
 
     cdef int code_of(self, str name) except -1:
         cdef int code = self.vocabulary.setdefault(name, self.next_code)
@@ -208,8 +178,31 @@ cdef inline uint64_t marks(uint64_t word) noexcept:
     return ((word - ONES * 33) | (colons - ONES) | (bars - ONES)) & ~word & ONES * 128
 
 
-cdef inline str prefix_of(str namespace):
-    return namespace + "^" if namespace else ""
+cdef inline const char* read_number(const char* start, double* value) except NULL:
+    """As `read_decimal`, with C's other spellings. A word such as 'nantes' is no number."""
+    cdef const char* at = read_decimal(start, value)
+    cdef const char* stop = token_end(at)
+    if at == start:
+        if stop - start <= 9 and may_be_not_finite(start + (start[0] in b"+-")):
+            if NOT_FINITE.fullmatch(start[:stop - start]):
+                value[0], at = float(start[:stop - start]), stop
+    elif at[0] in b"xX":
+        if found := HEXADECIMAL.match(start[:stop - start]):
+            value[0], at = float.fromhex(found[0].decode()), start + <int>found.end()
+    elif at[0] in b"eE" and stop == at + 1 + (at[1] == b"-") and stop[0] != b"|":
+        at = stop  # an exponent without digits
+    return at
+
+
+cdef inline bint may_be_not_finite(const char* at) noexcept:
+    return (at[0] in b"nN" and at[2] in b"nN") or (at[0] in b"iI" and at[2] in b"fF")
+
+
+cdef inline const char* level_end(const char* at) noexcept:
+    """Unlike a name, a level may hold a '|'."""
+    while not is_space(at[0]) and at[0] != b"\n":
+        at += 1
+    return at
 
 
 cdef str name_of(const char* start, const char* stop):
@@ -217,6 +210,4 @@ cdef str name_of(const char* start, const char* stop):
     if ":" not in token:
         return token
     name, _, level = token.partition(":")
-    if level.lower() in NOT_VALUES:
-        raise expected("a finite number or a category after ':'", start)
-    return f"{name}={level}"
+    return name + "=" + level.lstrip(" \t\r")

@@ -1,1 +1,1 @@
-"""Vowpal Wabbit's contextual-bandit logs: --cb, multi-line and DSJSON."""
+"""Vowpal Wabbit's contextual-bandit logs: --cb, multi-line, DSJSON and --json."""

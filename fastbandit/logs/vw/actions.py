@@ -1,14 +1,15 @@
 """Which arm each listed action of an event is, and the arms' features if they stay the same."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
+from msgspec.json import decode
 
 from fastbandit.aliases import Arm, Floats
 from fastbandit.logs.sparse import Sparse, Vocabulary
 from fastbandit_kernels.vw_features import Rows
+from fastbandit_kernels.vw_json import JsonFeatures
 
 NAMINGS = ("position", "tag", "features")
 REMEMBERED = 1 << 14  # actions' texts, so that each is parsed about once
@@ -21,14 +22,24 @@ class Actions:
         self.is_settled = False  # whether nothing in any further action can matter
         self._vary = False
         self._features: dict[Arm, dict[str, float]] = {}
+        self._fault: ValueError | None = None
         self._rows = Rows()
+        self._json = JsonFeatures(self._rows, decode)
         self.name_text = lru_cache(REMEMBERED)(self._name_text)
 
-    def name_json(self, place: int, action: dict[str, Any]) -> Arm:
-        return self._name(place, action.get("_tag"), partial(self._rows.add_object, action))
+    def name_json(self, place: int, text: bytes) -> Arm:
+        try:
+            tag = self._json.add(text).get("_tag")
+        finally:
+            features = self._rows.pop_row()
+        return self._name(place, tag and decode(tag), features)
 
-    def describe(self, arms: list[Arm], max_width: int) -> tuple[dict[Arm, Floats], list[str]]:
+    def describe(
+        self, arms: list[Arm], originals: Mapping[Arm, Arm], max_width: int
+    ) -> tuple[dict[Arm, Floats], list[str]]:
         """The arms' feature vectors, or a note on why there are none."""
+        if self._fault:
+            return {}, [f"Action features are left out, since some are malformed: {self._fault}."]
         if self._vary and self.naming == "position":
             return {}, [
                 "Action features are left out, since those at one position change between events. "
@@ -36,7 +47,7 @@ class Actions:
             ]
         if self._vary:
             return {}, ["Action features are left out, since those of one tag change."]
-        rows = [self._features[arm] for arm in arms]
+        rows = [self._features.get(originals.get(arm, arm), {}) for arm in arms]
         codes: dict[str, int] = {}
         used = [codes.setdefault(name, len(codes)) for row in rows for name in row]
         vocabulary = Vocabulary(list(codes), max_width)
@@ -51,9 +62,14 @@ class Actions:
         return vectors, hashing_notes("Action features", vocabulary)
 
     def _name_text(self, place: int, tag: str, text: bytes) -> Arm:
-        return self._name(place, tag, partial(self._rows.add_text, text))
+        if not self._vary:
+            self._rows.add_text(text)
+            if self._rows.fault and self.naming == "features":  # actions would pass for each other
+                raise self._rows.fault
+            self._fault = self._fault or self._rows.fault
+        return self._name(place, tag, self._rows.pop_row())
 
-    def _name(self, place: int, tag: object, add_features: Callable[[], None]) -> Arm:
+    def _name(self, place: int, tag: object, features: dict[str, float]) -> Arm:
         arm: Arm = place + 1
         if self.naming == "tag":
             if not isinstance(tag, str) or not tag:
@@ -61,8 +77,6 @@ class Actions:
             arm = tag
         if self._vary:
             return arm
-        add_features()
-        features = self._rows.pop_row()
         if self.naming == "features":
             pairs = sorted(features.items())
             arm = " ".join(name if value == 1 else f"{name}:{value}" for name, value in pairs)

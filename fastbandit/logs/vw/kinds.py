@@ -1,51 +1,104 @@
-"""Tells Vowpal Wabbit's formats from each other and from other files, by how a file starts."""
+"""Tells Vowpal Wabbit's formats from each other and from other files.
+
+It reads whole lines and whole events, for as long as they leave the format in doubt.
+"""
 
 import re
+from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 
 from fastbandit.logs.files import extensions
+from fastbandit.logs.lines import Lines
 from fastbandit.logs.r6 import r6_kind
 
-CB, MULTI_LINE, DSJSON = VW_KINDS = "--cb text", "multi-line text", "DSJSON"
+CB, MULTI_LINE, JSON = VW_KINDS = "--cb text", "multi-line text", "JSON"
+DSJSON = JSON
+LEAD = 20  # by this many labels, one reading of a text beats the other
 
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
 # What these have matched they never give back, or a repetitive line would take seconds.
+_OBJECT = re.compile(rb"^[ \t]*+\{", re.MULTILINE)
+_ARRAY_LINE = re.compile(rb"\[[^\n]*\n\s*+\[")  # checkpoints, with no event among them yet
 _DECISION = re.compile(
-    rb'"_multi"\s*:\s*\[|^(?>[^\n]*?"_label_cost"\s*:)[^\n]*?"c"\s*:\s*\{', re.MULTILINE
+    rb'"_(multi"\s*+:\s*+\[|label_(?i:probability)"\s*+:'
+    rb'|label"\s*+:\s*+("([^":]*+:){2}|\{[^{}]{0,200}"(?i:probability)"))'
 )
+_COMMENTS = re.compile(rb"(\s*+#[^\n]*+)*+\s*+")
 # Labels, and then a tag that starts with a quote or touches the '|'.
-_OPENING = re.compile(rb"(\d[^\s|]*[ \t]+)*+('[^\s|]*[ \t]*|[^\s|]*)\|")
+_OPENING = re.compile(rb"([^\s|]++\t)?(\d[^\s|]*[ \t]+)*+('[^\s|]*[ \t]*|[^\s|]*)\|")
 _LABEL_FIRST = re.compile(rb"\d+:[^\s|:]*+:[^|\n]*+\|")  # however badly written the rest is
-_LABELLED = re.compile(rb"^[ \t]*(\d+[ \t]+)*+\d+:[^\s|]+[ \t][^|\n]*\|", re.MULTILINE)
-_SHARED = re.compile(rb"^[ \t]*shared[ \t]++('?+[^\s|]*+[ \t]*+)\|", re.MULTILINE)
-_BLANK_LINES = re.compile(rb"\n\s*\n")
+_LINE_START = rb"^([^\t\n|]*+\t)?[ \t]*+"  # Vowpal Wabbit ignores what precedes a tab
+_LABELLED = re.compile(_LINE_START + rb"(\d++[ \t]++)*+(\d++):[^\s|]++[ \t][^|\n]*+\|", re.M)
+_SHARED = re.compile(_LINE_START + rb"shared[ \t]++('?+[^\s|]*+[ \t]*+)\|")
 
 
 def vw_kind(path: Path, start: bytes) -> str | None:
-    """One of VW_KINDS, or None for any other file."""
-    extension, start = extensions(path)[0], start.strip()
-    if extension == ".dsjson" or (start.startswith(b"{") and _DECISION.search(start)):
-        return DSJSON
-    is_text = (
-        _SHARED.match(start)
-        or _LABEL_FIRST.match(start)
-        # A table's header can look like a line without a label.
-        or (_OPENING.match(start) and _LABELLED.search(start))
-    )
-    is_named = extension in (".vw", ".ldf") and not r6_kind(path, start)
-    if extension in _TABLES or not (is_text or is_named):
+    """One of VW_KINDS, or None for any other file. `start` is its first bytes."""
+    extension = extensions(path)[0]
+    if extension == ".dsjson":
+        return JSON
+    if extension in _TABLES and not start.lstrip().startswith(b"{"):
         return None
-    if re.search(rb"\r[^\r\n]", start):
+    if (_OBJECT.search(start) or _ARRAY_LINE.match(start)) and _holds_decisions(path):
+        return JSON
+    start = _COMMENTS.sub(b"", start, count=1)
+    is_named = extension in (".vw", ".ldf") and not r6_kind(path, start)
+    if extension in _TABLES or not (is_named or _is_text(path, start)):
+        return None
+    if re.search(rb"\r[^\r\n]", start) and b"\n" not in start.strip():
         raise ValueError(f"{path} ends its lines with a bare carriage return: save it with LF")
-    return MULTI_LINE if extension == ".ldf" or _is_multi_line(start) else CB
+    return MULTI_LINE if extension == ".ldf" or _is_multi_line(path) else CB
 
 
-def _is_multi_line(start: bytes) -> bool:
-    """Without 'shared' lines, its mark is paragraphs of several lines with one label at most."""
-    if _SHARED.search(start):
+def _blocks(path: Path) -> Iterator[bytes]:
+    counter = SimpleNamespace(line=0)
+    for buffer, start, stop in Lines([path], 1).of(path, counter):
+        yield (block := bytes(memoryview(buffer)[start:stop]))
+        counter.line += block.count(b"\n")
+
+
+def _holds_decisions(path: Path) -> bool:
+    """Any number of rewards that were never joined may precede the first. Each has an EventId."""
+    for block in _blocks(path):
+        if _DECISION.search(block):
+            return True
+        if b'"EventId"' not in block and _OBJECT.search(block):
+            break
+    return False
+
+
+def _is_text(path: Path, start: bytes) -> bool:
+    if _SHARED.match(start) or _LABEL_FIRST.match(start):
         return True
-    paragraphs = _BLANK_LINES.split(start)
-    labels = [len(_LABELLED.findall(lines)) for lines in paragraphs if b"\n" in lines]
-    if len(paragraphs) == 1:  # one event, if its action is none of --cb's
-        return labels == [1] and bool(re.search(rb"^[ \t]*0:", start, re.MULTILINE))
-    return 2 * sum(count <= 1 for count in labels) > len(labels)
+    if not _OPENING.match(start):
+        return False
+    # The header of a table with '|' between its cells can look like a line without a label.
+    if b" " not in start.partition(b"\n")[0]:
+        return bool(_LABELLED.search(start))
+    return any(map(_LABELLED.search, _blocks(path)))
+
+
+def _is_multi_line(path: Path) -> bool:
+    """Its marks are 'shared' lines, and groups of several lines with one label between blanks."""
+    lead = lines = labels = 0  # the latter two are of this group of lines
+    has_blanks = has_action_zero = False
+    for block in _blocks(path):
+        for line in BytesIO(block):
+            if line.isspace():
+                has_blanks |= lines > 0
+                lead += lines > 1 and labels == 1
+                lines = labels = 0
+            elif _SHARED.match(line):
+                return True
+            elif b"|" in line:
+                lines += 1
+                if label := _LABELLED.match(line):
+                    labels += 1
+                    lead -= (labels > 1) + (labels == 2)
+                    has_action_zero |= label[3] == b"0"
+            if abs(lead) >= LEAD:
+                return lead > 0
+    lead += has_blanks and lines > 1 and labels == 1
+    return lead > 0 or (lead == 0 and has_action_zero)
