@@ -1,28 +1,19 @@
-"""Auto beside tuned rivals.
+"""Auto beside LinUCB in simulated worlds, and on Mushroom, which `labelled.py` describes.
 
-    FASTBANDIT_TEST_DATA=folder python bench/auto_quality.py news rates tables [table.csv ...]
-
-`tables` plays Shuttle and Mushroom from the folder. Any other table is rows of numbers and then a
-class, with commas between and no header.
+FASTBANDIT_TEST_DATA=folder python bench/auto_quality.py news rates mushroom
 """
 
 import sys
-from pathlib import Path
 
 import labelled
 import numpy as np
 
 import fastbandit as fb
-from fastbandit.environments import Environment, Labelled, NewsDay, Scene
+from fastbandit.environments import Environment, NewsDay, Scene
 from fastbandit.evaluation.news import FULL_DAY_EVENTS, news_day
 
 DAYS = range(100)  # the constants were chosen on seeds from 100 up
 ALPHAS = 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 1, 2
-VW_SETTINGS = [
-    "--epsilon 0.02",
-    "--cover 3",
-    *(f"--squarecb --gamma_scale {scale}" for scale in (10, 100, 1000)),
-]
 
 
 class Linear(Environment):
@@ -92,51 +83,11 @@ def rates():
         print(f"| {name} | {steps:,} | {ALPHAS[np.argmax(rivals)]} | {gains} |", flush=True)
 
 
-def vw_mistakes(x, classes, setting):
-    """With each action crossed with the features, and with their products where those are few."""
-    import vowpalwabbit
-
-    terms = "-q xa" + " --cubic xxa" * (x.shape[1] <= 20)
-    model = vowpalwabbit.Workspace(f"--cb_explore_adf --quiet {terms} {setting}")
-    rng, mistakes = np.random.default_rng(0), 0
-    for row in rng.permutation(len(x)):
-        shared = "shared |x " + " ".join(f"{i}:{value:.4f}" for i, value in enumerate(x[row]))
-        lines = [shared, *(f"|a {action}_" for action in range(classes.max() + 1))]
-        chances = np.array(model.predict(lines))
-        action = rng.choice(len(chances), p=chances / chances.sum())
-        mistakes += (is_wrong := int(action != classes[row]))
-        lines[1 + action] = f"0:{is_wrong - 1}:{chances[action]} {lines[1 + action]}"
-        model.learn(lines)
-    return mistakes / len(x)
-
-
-def table_row(name, x, classes):
-    """One shuffled pass. Auto gets the numbers as they are, and its rivals standardised."""
-    classes = np.unique(classes, return_inverse=True)[1]
-    standard = (x - x.mean(0)) / np.maximum(x.std(0), 1e-9)
-
-    def mistakes(policy, table):
-        return 1 - fb.simulate(policy, Labelled(table, classes), len(x)).reward / len(x)
-
-    auto = mistakes(fb.Auto(x.shape[1]), x)
-    linucb = min(mistakes(fb.LinUCB(x.shape[1], alpha=alpha), standard) for alpha in ALPHAS)
-    vw = min(vw_mistakes(standard, classes, setting) for setting in VW_SETTINGS)
-    shape = f"{len(x):,} x {x.shape[1]}, {classes.max() + 1}"
-    cells = f"{auto:.2%} | {linucb:.2%} | {vw:.2%} | {auto / min(linucb, vw):.2f}"
-    print(f"| {name} | {shape} | {cells} |", flush=True)
-
-
-def tables():
+def mushroom():
     rewards = [labelled.mushroom_reward(fb.Auto, seed) for seed in labelled.SEEDS]
     print(f"Mushroom {np.mean(rewards):,.0f} (sd {np.std(rewards, ddof=1):,.0f})")
-    shuttle = np.loadtxt(labelled.data_file("shuttle.txt.gz"))
-    table_row("Shuttle", shuttle[:, :-1], shuttle[:, -1])
 
 
 if __name__ == "__main__":
     for job in sys.argv[1:]:
-        if job in ("news", "rates", "tables"):
-            globals()[job]()
-        else:
-            cells = np.char.strip(np.loadtxt(job, str, delimiter=","))
-            table_row(Path(job).stem, cells[:, :-1].astype(float), cells[:, -1])
+        {"news": news, "rates": rates, "mushroom": mushroom}[job]()
