@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import time
 from pathlib import Path
 
 import numpy as np
@@ -240,3 +241,57 @@ def test_fit_learns_a_decision_in_two_files_once(tmp_path):
     for names in "ab", "ac", ["a", "b", "copy"]:
         policy = fb.fit(fb.UCB1(), [tmp_path / f"{name}.parquet" for name in names])
         assert policy._export()["total_weight"] == training_rows(policy, log).sum() == 300
+
+
+def serve(joiner, decisions, k, first=0):
+    """A log of pure noise, written as the policy learns."""
+    rng = np.random.default_rng(first)
+    for now in range(first, first + decisions):
+        decision = joiner.policy.decide(rng.normal(size=2), range(8), k=k, now=now)
+        joiner.shown(decision)
+        for arm in decision.arms:
+            if rng.random() < 0.05:
+                joiner.reward(decision.id, arm, now=now)
+
+
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("kind", [fb.EpsilonGreedy, lambda: fb.LinUCB(2, epsilon=0.02)])
+def test_a_live_policy_is_judged_on_what_was_logged_after_it_was_saved(kind, k, tmp_path):
+    joiner = fb.Joiner(kind(), window=100)
+    serve(joiner, 3000, k)
+    joiner.policy.save(tmp_path / "live.fb")  # with decisions still open
+    serve(joiner, 1000, k, 3000)
+    log, live = joiner.flush(10**6), fb.load(tmp_path / "live.fb")
+    assert judged(live, log) == 1000 * k
+    assert judged(live, log[3000 * k :]) == 1000 * k
+    assert_refused(joiner.policy, log)
+    assert_refused(joiner.policy, log[-100 * k :])
+    assert_refused(live, log[np.random.default_rng(0).permutation(3000 * k)])
+    # The same events from a warehouse, which kept neither ids nor times.
+    bare = fb.Log(log.arms, log.rewards, log.contexts, propensities=log.propensities)
+    assert training_rows(live, bare).sum() == 3000 * k
+
+
+def test_another_service_at_the_same_times_is_judged_in_full():
+    ours, theirs = (fb.Joiner(fb.EpsilonGreedy(seed=0), window=1) for _ in range(2))
+    serve(ours, 2000, 1)
+    serve(theirs, 2000, 1)
+    assert judged(ours.policy, theirs.flush(10**6)) == 2000
+
+
+def test_a_service_remembers_across_restarts(tmp_path):
+    for _ in range(2):
+        with fb.serving.Local(tmp_path, fb.Thompson(epsilon=0.1), window=0.001) as bandit:
+            for _ in range(200):
+                bandit.decide(None, ["a", "b"])
+            time.sleep(0.01)
+    assert_refused(fb.load(tmp_path / "checkpoint.fb").policy, sorted(tmp_path.glob("log/*")))
+
+
+def test_real_logs_are_cut_where_they_were_learnt(real_data):
+    for name in "random_all", "bts_all":
+        log = fb.read_log(real_data / f"obd/{name}.csv.gz")
+        for policy in fb.Thompson(), fb.LinUCB(log.features):
+            for trained in fb.fit(policy, log[:6000]), by_batch(policy, log[:6000]):
+                assert 6000 <= training_rows(trained, log).sum() <= 6002  # and the slate's rest
+                assert not training_rows(trained, log[6000:]).any()
