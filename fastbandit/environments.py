@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbandit.aliases import Arm, Features, Floats, Table
-from fastbandit.columns import column_names, number_column
+from fastbandit.columns import column_names, number_column, take_columns
 from fastbandit.evaluation import news
 from fastbandit.logs.log import Log
 from fastbandit.settings import number, whole_number
@@ -40,6 +40,10 @@ class Environment:
 
     def __init__(self, delay: int) -> None:
         self.delay = whole_number("delay", delay, 0, MAX_DELAY)
+
+    @property
+    def has_unit_rewards(self) -> bool:
+        return self.sd is None
 
     def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
         raise NotImplementedError
@@ -131,46 +135,58 @@ class NewsDay(Environment):
 class Labelled(Environment):
     """A table as a bandit: each class is an arm, and the right one pays 1.
 
-    `labels` may instead be (rows, arms) rewards. Rows come shuffled, anew for each pass.
+    `X` holds the contexts, or is None. `labels` may instead be every arm's reward in each row: a
+    (rows, arms) array, or a frame or dict with a column for each arm. Rows come shuffled, anew for
+    each pass. Feedback comes `delay` steps late.
+
+    >>> Labelled(None, {"old": [0, 1, 0], "new": [1, 1, 0]}).arms
+    ('old', 'new')
     """
 
     sd = 0.0
 
-    def __init__(self, X: Table, labels: Any, *, delay: int = 0) -> None:
+    def __init__(self, X: Table | None, labels: Any, *, delay: int = 0) -> None:
         super().__init__(delay)
         names, self._payoffs = column_names(labels), None
-        if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
+        if isinstance(labels, Mapping):
+            columns = take_columns(labels, labels).items()
+            self._payoffs = np.column_stack([number_column(c, str(n)) for n, c in columns])
+        elif np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
             labels = np.asarray(labels)[:, 0]
         elif np.ndim(labels) == 2:
             self._payoffs = as_numbers(labels, "labels")
         classes = _classes(labels) if self._payoffs is None else np.zeros(len(self._payoffs), int)
         table = Log(classes, np.zeros(len(classes)), X)
-        if not len(table) or table.contexts is None:
+        if not len(table) or (table.contexts is None and X is not None):
             raise ValueError("expected a table with at least one row and one feature")
-        self.features, self._contexts, self._right = (
-            table.features,
-            table.contexts,
-            table._offers.place,
-        )
+        self.features, self._contexts = table.features, table.contexts
+        self._right = table._offers.place
         self.arms = tuple(
             table.arm_ids if self._payoffs is None else names or range(self._payoffs.shape[1])
         )
 
     def __len__(self) -> int:
-        return len(self._contexts)
+        return len(self._right)
+
+    @property
+    def has_unit_rewards(self) -> bool:
+        return self._payoffs is None or bool(0 <= self._payoffs.min() <= self._payoffs.max() <= 1)
 
     def scenes(self, steps: int, seed: int) -> Iterator[Scene]:
-        rng = np.random.default_rng(seed)
+        rng, contexts = np.random.default_rng(seed), self._contexts
+        width = max(len(self.arms), 0 if contexts is None else contexts.shape[1])
         while steps:
             order = rng.permutation(len(self))[:steps]
             steps -= len(order)
-            for size in _pieces(len(order), max(len(self.arms), self._contexts.shape[1])):
+            for size in _pieces(len(order), width):
                 rows, order = order[:size], order[size:]
                 if self._payoffs is None:
                     means = 1.0 * (self._right[rows, None] == np.arange(len(self.arms)))
                 else:
                     means = self._payoffs.take(rows, 0)
-                yield Scene(self.arms, means, size, self._contexts.take(rows, 0))
+                yield Scene(
+                    self.arms, means, size, None if contexts is None else contexts.take(rows, 0)
+                )
 
 
 def _classes(labels: Any) -> Any:

@@ -196,6 +196,7 @@ INPUTS = {
     **{f"line.{ext}": ("16 MiB", partial(long_line, ext)) for ext in STARTS},
     **{f"line.{ext}.gz": ("16 MiB", partial(packed_line, ext)) for ext in STARTS},
     "unended.csv": ("16 MiB", unended_line),
+    "totals.csv": ("250,000,000", lambda path: path.write_text(f"arm,reward,impr\na,5,{HUGE}\n")),
     "late-header.csv": ("column", late_header),
     "colons.txt": ("column", partial(repetitive, b"1", b":")),
     "spaces.txt": ("column", partial(repetitive, b"shared", b" ")),

@@ -155,7 +155,7 @@ def test_streaming_memory_does_not_grow_with_the_files(save, monkeypatch):
 
 
 def test_streaming_refuses_a_step_back_in_time(save):
-    paths = [save(R6A), save(R6A, "second.txt")]
+    paths = [save(R6A), save(R6A.replace("105", "106"), "second.txt")]
     with pytest.raises(ValueError, match=r"second\.txt, line 1: time 100 comes after 105"):
         fb.replay(fb.Random(), paths)
     assert len(fb.read_log(paths)) == 4

@@ -281,9 +281,9 @@ def test_rare_large_rewards_earn_few_false_verdicts():
 
 
 def test_categories_spelt_otherwise_are_refused():
-    log = fb.Log([0, 1], [0, 1], {"zone": [1, 2]}, propensities="uniform")
+    log = fb.Log([0, 1], [0, 1], {"zone": ["EU", "US"]}, propensities="uniform")
     with pytest.raises(ValueError, match="categories of 'zone'"):
-        fb.replay(fb.LinUCB({"zone": ["1", "2"]}), log)
+        fb.replay(fb.LinUCB({"zone": ["eu", "us"]}), log)
 
 
 @pytest.mark.parametrize("delay", [1, 7, 300, 10**6])

@@ -54,12 +54,16 @@ _LOG_OPTIONS = [
     click.option("--arm", metavar="COL", help="The column of the arm shown."),
     click.option("--reward", metavar="COL", help="The column of its reward."),
     click.option(
-        "--propensity", metavar="COL", help="The logger's probability of it, or 'uniform'."
+        "--propensity",
+        metavar="COL",
+        help="The logger's probability of it: a column, 'uniform', a number, or a split such as "
+        "old=0.9,new=0.1.",
     ),
     click.option("--features", metavar="COLS", multiple=True, help="As in age,geo_*,zip:str."),
     click.option("--candidates", metavar="COL", help="The arms on offer in each event."),
     click.option("--position", metavar="COL", help="The slot in which the arm was shown."),
     click.option("--time", metavar="COL", help="The time of each event."),
+    click.option("--impressions", metavar="COL", help="In a table of totals, each row's events."),
     click.option("--events", type=int, help=f"In the simulated day.  [default: {DEFAULT_EVENTS}]"),
     seed_option,
 ]
@@ -151,7 +155,9 @@ def log_options(command: Command) -> Command:
                 )
             # An empty name leaves a column unread.
             named = {role: False if name == "" else name for role, name in columns.items()}
-            return Source(logs, _schema(features) if features else None, named)
+            if columns["propensity"]:
+                named["propensity"] = _propensity(columns["propensity"])
+            return Source(logs, parse_features(features), named)
 
         return command(log=Chosen(logs, unread), **others)
 
@@ -167,11 +173,32 @@ def parse_recipes(texts: Sequence[str]) -> list[Recipe]:
     return list(map(Recipe.parse, texts))
 
 
-def _schema(listings: tuple[str, ...]) -> dict[str, type | None] | int:
+def _propensity(text: str) -> Any:
+    """A number such as 0.5, 1/3 or 10%, a split such as old=0.9,new=0.1, or else a name."""
+
+    def chance(spelled: str) -> float:
+        top, _, bottom = spelled.strip().replace("%", "/100").partition("/")
+        return float(top) / float(bottom or 1)
+
+    try:
+        if "=" not in text:
+            return chance(text)
+        pairs = [item.rpartition("=") for item in text.split(",") if item.strip()]
+        split = {arm.strip(): chance(value) for arm, _, value in pairs}
+    except (ValueError, ZeroDivisionError):
+        return text
+    if len(split) < len(pairs) or "" in split:
+        raise ValueError(f"expected a split such as old=0.9,new=0.1, each arm once, got {text!r}")
+    return split
+
+
+def parse_features(listings: tuple[str, ...]) -> dict[str, type | None] | int | None:
     """`age,zip:str` as a schema, with None where the column is to show its own kind.
 
     `hash:64` is the width for Vowpal Wabbit's features.
     """
+    if not listings:
+        return None
     if width := re.fullmatch(r"hash:(\d+)", ",".join(listings)):
         return int(width[1])
     schema: dict[str, type | None] = {}

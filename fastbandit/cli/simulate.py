@@ -36,7 +36,18 @@ DEFAULT_STEPS = 200_000
     "drifting:delay=100.  [default: news]",
 )
 @click.option(
-    "--steps", "--events", type=int, help=f"[default: {DEFAULT_STEPS}; {DEFAULT_EVENTS} with --out]"
+    "--table",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Play a table that has a column of rewards for each arm.",
+)
+@click.option("--arms", metavar="COLS", help="Its columns of rewards.  [default: all the rest]")
+@click.option("--features", metavar="COLS", multiple=True, help="Its context, as in age,geo_*.")
+@click.option(
+    "--steps",
+    "--events",
+    type=int,
+    help=f"[default: {DEFAULT_STEPS}; a table's rows; {DEFAULT_EVENTS} with --out]",
 )
 @options.runs_option(5)
 @options.seed_option
@@ -52,12 +63,19 @@ DEFAULT_STEPS = 200_000
 def simulate(
     policies: tuple[str, ...],
     environment: str | None,
+    table: Path | None,
+    arms: str | None,
+    features: tuple[str, ...],
     steps: int | None,
     as_json: bool,
     out: Path | None,
     **settings: Any,
 ) -> None:
     """Run policies live in a simulated world, or write a simulated day as a log."""
+    if table and (environment or out):
+        raise ValueError("--table is the world to play: it takes no --environment or --out")
+    if not table and (arms or features):
+        raise ValueError("--arms and --features name the columns of a --table, but none was given")
     if out is not None:
         if policies or environment:
             raise ValueError(
@@ -65,10 +83,12 @@ def simulate(
             )
         _write_day(out, DEFAULT_EVENTS if steps is None else steps, settings["seed"])
         return
-    world = _environment(environment or "news")
-    outline = options.Outline(world.features, world.arm_width, world.sd is None)
+    world = _played(table, arms, features) if table else _environment(environment or "news")
+    if steps is None:  # a second pass over a table would reward learning it by heart
+        steps = len(world) if isinstance(world, environments.Labelled) else DEFAULT_STEPS
+    outline = options.Outline(world.features, world.arm_width, world.has_unit_rewards)
     runs = {
-        name: play(policy, world, DEFAULT_STEPS if steps is None else steps, **settings)
+        name: play(policy, world, steps, **settings)
         for name, policy in outline.build(options.parse_recipes(policies)).items()
     }
     first = next(iter(runs.values()))
@@ -90,6 +110,15 @@ def _environment(text: str) -> environments.Environment:
         raise ValueError(f"unknown environment {name!r}: expected one of {', '.join(ENVIRONMENTS)}")
     world: environments.Environment = ENVIRONMENTS[name.lower()](**parse_settings(listed))
     return world
+
+
+def _played(path: Path, arms: str | None, features: tuple[str, ...]) -> environments.Environment:
+    from fastbandit.logs.tabular.full_feedback import read_full_feedback  # which loads DuckDB
+
+    named = [name.strip() for name in (arms or "").split(",") if name.strip()]
+    contexts, rewards = read_full_feedback(path, named, options.parse_features(features))
+    click.echo(f"The arms of {path}: {list(rewards)!r:.200}", err=True)
+    return environments.Labelled(contexts, rewards)
 
 
 def _table(runs: dict[str, Simulation], gains: dict[str, tuple[float, float]]) -> str:

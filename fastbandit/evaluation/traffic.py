@@ -11,9 +11,11 @@ from fastbandit.aliases import Floats
 from fastbandit.columns import category_column
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
+from fastbandit.logs.shares import describe_stray, rare_arms
 from fastbandit.logs.sparse import Sparse
 from fastbandit.schema import Schema
 from fastbandit_kernels.codes import code_arms, number_slates
+from fastbandit_kernels.encoder import level_offset
 
 STRETCH_NUMBERS = 1 << 23  # of context, so that encoding a log never takes much memory
 WHOLE = 0.995  # a share that is all of it, but for rounding
@@ -77,23 +79,21 @@ class Traffic:
 
 def check_categories(log: Log, schema: Schema) -> None:
     """Refuses a category that the log spells otherwise, which would encode as all zeros."""
-    columns = log._contexts
+    sparse, columns = log._contexts, log._columns_for(schema)
     if (
-        isinstance(columns, Sparse)
+        isinstance(sparse, Sparse)
         and schema.fields
-        and not log[:: len(log) // 2000 + 1]._encode(schema).any()
+        and not sparse.mentions(schema)
         and log.features
     ):
         raise ValueError(
-            "a sample of the log's events mentions none of the policy's features, "
-            f"{list(schema.fields)!r:.60}"
+            f"the log mentions none of the policy's features, {list(schema.fields)!r:.60}"
         )
     for name, (_, levels) in schema.fields.items():
-        if levels and isinstance(columns, dict) and name in columns:
+        if levels and name in columns:
             found = category_column(columns[name], name).levels
-            if levels.keys().isdisjoint(found) and set(map(_spelling, levels)) & set(
-                map(_spelling, found)
-            ):
+            is_unmatched = all(level_offset(levels, level) is None for level in found)
+            if is_unmatched and set(map(_spelling, levels)) & set(map(_spelling, found)):
                 raise ValueError(
                     f"the policy's categories of {name!r} are {list(levels)!r:.60}, "
                     f"but the log's are {list(found)!r:.60}"
@@ -120,7 +120,7 @@ def examine(log: Log) -> Findings:
     """Unless it lists its candidates, the log must be in time order."""
     if not len(log):
         raise ValueError("the log has no events")
-    findings = Findings()
+    findings, shares_shifted = Findings(), log._check_shares()
     if not log._uniform:
         relative = require_propensities(log) * log._offers.sizes()
         inverse = 1 / np.maximum(relative, 1e-100)
@@ -129,18 +129,34 @@ def examine(log: Log) -> Findings:
         is_low = inverse.mean() + 4 * inverse.std() / np.sqrt(len(log)) < WHOLE
         if is_low and relative.max() > 1.1:  # 0.17 for a sixth is only rounding
             findings.support = float(inverse.mean())
-    if not log._lists_candidates and log.timestamps is not None and _arms_come_and_go(log):
+    if log._lists_candidates:
+        return findings
+    if findings.support < 1 and (stray := _stray_arm(log, findings.support)):
+        findings.pools_unknown = True
+        findings.notes.append(
+            f"The arm {stray}. It counts as on offer throughout: correct or drop its rows."
+        )
+    elif shares_shifted or (log.timestamps is not None and _arms_come_and_go(log)):
         # A logger that never explores also moves from arm to arm; its propensities are 1.
         findings.pools_unknown = bool(np.median(require_propensities(log)) < 1)
         findings.notes.append(
             "The log names no candidates, so every logged arm counts as on offer throughout; "
-            "but its times show that arms came and went. Log the candidates."
+            "but its rows show that arms came and went. Log the candidates."
         )
     return findings
 
 
+def _stray_arm(log: Log, support: float) -> str | None:
+    """Describes a rare arm, if the logger explored everything but such arms."""
+    counts = np.bincount(log._offers.shown().codes).astype(float)
+    others = 1 - rare_arms(counts).sum() / len(log._offers.ids)
+    if others < 1 and support > 0.95 * others and np.median(require_propensities(log)) < 1:
+        return describe_stray(log._offers.ids, counts)
+    return None
+
+
 def _spelling(category: object) -> str:
-    return str(category).casefold().removesuffix(".0")
+    return str(category).casefold().strip()
 
 
 def _part(column: Any, rows: slice) -> Any:

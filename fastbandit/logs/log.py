@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -15,14 +16,16 @@ from fastbandit.columns import (
     Coded,
     Column,
     column_names,
+    fold,
     infer_column,
     number_column,
     take_columns,
 )
 from fastbandit.lists import Lists
-from fastbandit.logs import repeats
 from fastbandit.logs.common_levels import common_features
 from fastbandit.logs.offers import Offers
+from fastbandit.logs.repeats import repeated_rows
+from fastbandit.logs.shares import check_shares, stated_chances
 from fastbandit.logs.sparse import Sparse
 from fastbandit.schema import MAX_WIDTH, Schema
 from fastbandit_kernels.checks import as_numbers
@@ -34,11 +37,14 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Log:
     """Logged events: the arm shown, its reward, and what the logger knew at the time.
 
-    `contexts` is a 2-D array, or a table whose text columns are categories. `candidates` holds one
-    list an event; without it, every logged arm counts as on offer throughout. `propensities` are
-    the logger's probabilities of showing each arm, or "uniform" over that event's candidates.
-    `timestamps` are seconds or datetimes. Rows that share a `decision_ids` value are one slate.
-    In a subsampled log, `weights` say how many events each row stands for.
+    `arms` and `rewards` hold one value an event. `contexts` is a 2-D array, or a table whose text
+    columns are categories. `candidates` holds one list an event; without it, every logged arm
+    counts as on offer throughout. `propensities` are the logger's probabilities of showing each
+    event's arm: an array, one number, a dict by arm, or "uniform" over that event's candidates.
+    `timestamps` are seconds or datetimes, and `positions` the slots in which arms were shown.
+    `arm_features` gives numbers for each arm. Rows that share a `decision_ids` value are one
+    slate, and a slot that is logged twice counts once. In a subsampled log, `weights` say how
+    many events each row stands for.
 
     >>> log = Log(["a", "b", "a"], [1, 0, 0], [[0.1], [0.5], [0.9]], propensities="uniform")
     >>> len(log), log.arm_ids, log.features
@@ -47,6 +53,8 @@ class Log:
 
     _first_position = 1
     _cut_features: dict[str, Any] | None = None  # see `_common_features`
+    _stated: Floats | None = None  # each arm's propensity, if given as a number or a dict
+    _is_uniform_by_format = False
 
     def __init__(
         self,
@@ -55,7 +63,7 @@ class Log:
         contexts: Table | None = None,
         *,
         candidates: Iterable[Iterable[Arm]] | Lists | None = None,
-        propensities: ArrayLike | Literal["uniform"] | None = None,
+        propensities: ArrayLike | Mapping[Any, float] | Literal["uniform"] | None = None,
         timestamps: ArrayLike | None = None,
         positions: ArrayLike | None = None,
         arm_features: Mapping[Any, ArrayLike] | None = None,
@@ -67,6 +75,9 @@ class Log:
         self._uniform = isinstance(propensities, str)
         if isinstance(propensities, str) and propensities != "uniform":
             raise ValueError(f"propensities must be numbers or 'uniform', got {propensities!r}")
+        if isinstance(propensities, Real | Mapping):
+            self._stated = stated_chances(propensities, self._offers)
+            propensities = self._stated[self._offers.shown().codes]
         self._columns: dict[str, Any] = {}
         for name, values, convert in (
             ("rewards", rewards, _own_numbers),
@@ -106,7 +117,7 @@ class Log:
         log = cls.__new__(cls)
         log._offers, log._lists_candidates, log._uniform = offers, True, True
         log._columns, log._contexts = {"rewards": rewards, "timestamps": timestamps}, contexts
-        log.arm_features, log.notes = {}, ()
+        log.arm_features, log.notes, log._is_uniform_by_format = {}, (), True
         return log
 
     def __len__(self) -> int:
@@ -228,21 +239,7 @@ class Log:
         return self.contexts if width <= MAX_WIDTH else self._common_contexts
 
     def _drop_repeats(self) -> None:
-        """A copy agrees in all but its reward. Rows that only share an id are other events."""
-        decisions, positions = self._columns["decision_ids"].codes, self.positions
-        slots = self._offers.shown().codes if positions is None else positions
-        if not len(rows := repeats.shared_slots(decisions, slots)):
-            return
-        arms = self._offers.shown().codes
-        slots = repeats.showings(decisions, arms) if positions is None else positions
-        part = self[rows]
-        facts = [c for c in (part.timestamps, part.propensities) if c is not None]
-        if isinstance(part._contexts, dict):
-            facts += [c.codes if isinstance(c, Coded) else c for c in part._contexts.values()]
-        elif isinstance(part._contexts, np.ndarray):
-            facts.extend(part._contexts.T)
-        keys = [decisions[rows], slots[rows], arms[rows], repeats.digest(facts, len(rows))]
-        if len(surplus := rows[repeats.surplus_copies(keys, part.rewards)]):
+        if len(surplus := repeated_rows(self._offers, self._columns, self._contexts)):
             [example] = self._columns["decision_ids"][surplus[:1]].tolist()
             self.notes += (
                 f"Left out {len(surplus):,} of {len(self):,} rows, which repeat a slot of a "
@@ -250,12 +247,30 @@ class Log:
             )
             self.__dict__ = vars(self[np.delete(np.arange(len(self)), surplus)])
 
+    def _check_shares(self) -> bool:
+        """Refuses propensities that were only stated, if the arms' shares contradict them.
+
+        Returns whether the shares fit only because arms came and went.
+        """
+        if not (self._uniform or self._stated is not None) or self._is_uniform_by_format:
+            return False
+        return check_shares(
+            self._offers, self._stated, self.weights, self.timestamps, self._lists_candidates
+        )
+
+    def _columns_for(self, schema: Schema) -> dict[str, Column]:
+        """Named features, spelled as the schema does: in a header, letter case does not matter."""
+        own = self._contexts if isinstance(self._contexts, dict) else {}
+        wanted = {fold(name): name for name in schema.fields if name not in own}
+        return {n if n in schema.fields else wanted.get(fold(n), n): c for n, c in own.items()}
+
     def _encode(self, schema: Schema | None) -> Floats:
         """The contexts as a policy with this schema sees them: by name, where both have names."""
         if schema is None:
             return np.empty((len(self), 0))
         if schema.fields and isinstance(self._contexts, dict):
-            used = {n: _compact(c) if n in schema.fields else c for n, c in self._contexts.items()}
+            named = self._columns_for(schema)
+            used = {n: _compact(c) if n in schema.fields else c for n, c in named.items()}
             return schema.encode(used)
         if schema.fields and isinstance(self._contexts, Sparse):
             return self._contexts.encode(schema)
@@ -309,10 +324,16 @@ def _weights(values: Any, name: str) -> Floats:
 def _seconds(values: Any, name: str) -> Floats:
     array = np.asarray(values)
     if array.dtype.kind == "M":
-        values = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        values = _as_seconds(array)
     elif array.dtype.kind == "O" and array.ndim == 1:
-        values = [date_seconds(time) if isinstance(time, date) else time for time in array]
+        values = [_as_seconds(time) for time in array]
     return _own_numbers(values, name)
+
+
+def _as_seconds(time: Any) -> Any:
+    if isinstance(time, np.datetime64 | np.ndarray):
+        return (time - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return date_seconds(time) if isinstance(time, date) else time
 
 
 def date_seconds(time: date) -> float:

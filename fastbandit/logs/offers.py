@@ -74,12 +74,16 @@ class Offers:
         used = trimmed(Coded(range(len(self.offsets) - 1), self.pool))
         return Coded(self.pools(np.array(used.levels, int)), used.codes)
 
+    def members_of(self, pools: NDArray[Any]) -> tuple[Codes, NDArray[np.int64]]:
+        """These pools' members end to end, and the size of each pool."""
+        sizes = self.offsets[pools + 1] - self.offsets[pools]
+        places = np.arange(sizes.sum()) + np.repeat(self.offsets[pools + 1] - sizes.cumsum(), sizes)
+        return self.members[places], sizes
+
     def pools(self, numbers: NDArray[Any]) -> list[list[Arm]]:
-        starts, sizes = self.offsets[numbers], self.offsets[numbers + 1] - self.offsets[numbers]
-        ends = sizes.cumsum()
-        places = np.arange(sizes.sum()) + np.repeat(starts - (ends - sizes), sizes)
-        arms = Coded(self.ids, self.members[places]).tolist()
-        return [arms[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+        members, sizes = self.members_of(numbers)
+        arms = Coded(self.ids, members).tolist()
+        return [arms[start:stop] for start, stop in pairwise([0, *sizes.cumsum().tolist()])]
 
     def offered(self) -> list[Arm]:
         """The distinct arms on offer in these events, sorted."""

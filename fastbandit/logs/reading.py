@@ -7,11 +7,11 @@ from typing import Any, Literal, TypeAlias
 from fastbandit.logs.files import as_paths, distinct_files, read_start
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader, r6_kind
-from fastbandit.logs.vw.kinds import DSJSON, VW_KINDS, vw_kind
+from fastbandit.logs.vw.kinds import JSON, VW_KINDS, vw_kind
 
 # A column's name; None looks for the usual names, and False leaves such a column unread.
 OptionalColumn: TypeAlias = str | Literal[False] | None
-ROLES = ("arm", "reward", "propensity", "candidates", "position", "time")
+ROLES = ("arm", "reward", "propensity", "candidates", "position", "time", "impressions")
 
 
 def read_log(
@@ -19,20 +19,31 @@ def read_log(
     *,
     arm: str | None = None,
     reward: str | None = None,
-    propensity: OptionalColumn = None,
+    propensity: OptionalColumn | float | Mapping[Any, float] = None,
     features: str | Iterable[str] | Mapping[str, Any] | int | None = None,
     candidates: OptionalColumn = None,
     position: OptionalColumn = None,
     time: OptionalColumn = None,
+    impressions: OptionalColumn = None,
 ) -> Log:
     """Loads a log from a path, a list of paths or a data frame.
 
-    It reads R6A, R6B, Vowpal Wabbit's --cb, multi-line and DSJSON, and CSV, TSV, Parquet and JSON
-    Lines, plain or as .gz or .zst. The options name a table's columns; `propensity="uniform"` says
-    that the logger chose evenly among candidates. For Vowpal Wabbit's logs, `features` is the width
-    past which names are hashed, and `arm` is "position", "tag" or "features".
+    It reads R6A, R6B, Vowpal Wabbit's --cb, multi-line, DSJSON and --json, and CSV, TSV, Parquet
+    and JSON Lines, plain or as .gz or .zst. `arm`, `reward`, `candidates`, `position` and `time`
+    name a table's columns, and `features` its context. `propensity` is a column, one probability,
+    a dict by arm, or "uniform" if the logger chose evenly among candidates. With `impressions`, a
+    row holds totals: that many events, of which `reward` paid 1. For Vowpal Wabbit's logs,
+    `features` is the width past which names are hashed, and `arm` is "position", "tag" or
+    "features".
+
+    >>> import pandas as pd
+    >>> ads = pd.DataFrame({"ad": ["old", "new"], "shown": [900, 100], "clicks": [45, 9]})
+    >>> split = {"old": 0.9, "new": 0.1}
+    >>> read_log(ads, arm="ad", reward="clicks", impressions="shown", propensity=split)
+    <Log of 1,000 events, 2 arms>
     """
-    named = dict(zip(ROLES, (arm, reward, propensity, candidates, position, time), strict=True))
+    given = arm, reward, propensity, candidates, position, time, impressions
+    named = dict(zip(ROLES, given, strict=True))
     log = open_source(source, features, **named)
     return log if isinstance(log, Log) else log.read()
 
@@ -72,7 +83,7 @@ def open_source(source: Any, features: Any = None, **columns: Any) -> Log | R6Re
 
 
 def _kind(path: Path, reward: str | None) -> str | None:
-    """None for a table, which DSJSON is too once its reward column is named."""
+    """None for a table, which Vowpal Wabbit's JSON is too once its reward column is named."""
     start = read_start(path)
     kind = vw_kind(path, start) or r6_kind(path, start)
-    return None if kind == DSJSON and reward else kind
+    return None if kind == JSON and reward else kind

@@ -1,18 +1,35 @@
 """Finds the rows that log a decision's slot again, as a restored service or a copied file does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastbandit.aliases import Codes, Floats
+from fastbandit.columns import Coded
+from fastbandit.logs.offers import Offers
 
 Rows: TypeAlias = NDArray[np.intp]
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def shared_slots(decisions: Codes, slots: NDArray[Any]) -> Rows:
+def repeated_rows(offers: Offers, columns: Mapping[str, Any], contexts: Any) -> Rows:
+    """A copy agrees in all but its reward. Rows that only share an id are different events."""
+    decisions, positions = columns["decision_ids"].codes, columns.get("positions")
+    rows = _shared_slots(decisions, offers.shown().codes if positions is None else positions)
+    if not len(rows):
+        return rows
+    arms = offers.shown().codes
+    slots = _showings(decisions, arms) if positions is None else positions
+    facts = [columns[name] for name in ("timestamps", "propensities") if name in columns]
+    facts.extend(contexts.values() if isinstance(contexts, dict) else getattr(contexts, "T", ()))
+    hashes = _digest(((f.codes if isinstance(f, Coded) else f)[rows] for f in facts), len(rows))
+    keys = [decisions[rows], slots[rows], arms[rows], hashes]
+    return rows[_surplus_copies(keys, columns["rewards"][rows])]
+
+
+def _shared_slots(decisions: Codes, slots: NDArray[Any]) -> Rows:
     """The rows whose decision and slot another row has too. In most logs there are none."""
     keys = (decisions.astype(np.int64) << 31) + slots
     if (keys[1:] > keys[:-1]).all():
@@ -21,7 +38,7 @@ def shared_slots(decisions: Codes, slots: NDArray[Any]) -> Rows:
     return np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
 
 
-def showings(decisions: Codes, arms: Codes) -> Rows:
+def _showings(decisions: Codes, arms: Codes) -> Rows:
     """Stands in for positions: how often a row's arm came before in its unbroken run of one
     decision. It is always 0 where no decision shows two arms, since those are no slates."""
     is_same = decisions[1:] == decisions[:-1]
@@ -32,7 +49,7 @@ def showings(decisions: Codes, arms: Codes) -> Rows:
     return counts
 
 
-def digest(columns: Iterable[NDArray[Any]], size: int) -> NDArray[np.uint64]:
+def _digest(columns: Iterable[NDArray[Any]], size: int) -> NDArray[np.uint64]:
     """A hash of each row."""
     hashes = np.zeros(size, np.uint64)
     for column in columns:
@@ -41,7 +58,7 @@ def digest(columns: Iterable[NDArray[Any]], size: int) -> NDArray[np.uint64]:
     return hashes
 
 
-def surplus_copies(keys: list[NDArray[Any]], rewards: Floats) -> Rows:
+def _surplus_copies(keys: list[NDArray[Any]], rewards: Floats) -> Rows:
     """Of rows with equal keys, all but one: the first that holds a reward, or else the first."""
     order, starts = _grouped(keys)
     groups = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))

@@ -1,6 +1,7 @@
 """Numbers from users, checked once on the way in so that no loop has to."""
 
 cimport numpy as cnp
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 
 from fastbandit_kernels.arrays cimport doubles
 
@@ -9,13 +10,22 @@ import numpy as np
 cnp.import_array()
 
 USABLE = "a finite number no larger than 1e30"
-cdef object COMPLEX = np.complexfloating
+cdef type COMPLEX = np.complexfloating, DURATION = np.timedelta64, DATE = np.datetime64
+
+
+cdef inline bint is_not_real(object value) noexcept:
+    """float() would drop an imaginary part, and count a time in whatever unit it has."""
+    return (
+        PyObject_TypeCheck(value, <PyTypeObject*>COMPLEX)
+        or PyObject_TypeCheck(value, <PyTypeObject*>DURATION)
+        or PyObject_TypeCheck(value, <PyTypeObject*>DATE)
+    )
 
 
 cdef double as_number(object value, object name) except? -1:
     cdef double number
     try:
-        if type(value) is not float and isinstance(value, COMPLEX):  # float() would only warn
+        if type(value) is not float and is_not_real(value):
             raise TypeError
         number = value
     except TypeError:

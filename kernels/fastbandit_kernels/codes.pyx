@@ -87,6 +87,8 @@ def code_arms(values, str name):
         values = np.asarray(values)
         if values.ndim != 1:
             raise ValueError(f"{name} must hold one arm a row, got shape {values.shape}")
+        if values.dtype.kind in "mM":  # as a list, some units would be plain integers
+            raise TypeError(f"{name} must hold a str or an int in each row, got {values.dtype}")
         if values.dtype.kind == "f" and np.isnan(values).any():
             raise ValueError(f"{name}[{np.isnan(values).argmax()}] must be an arm, got a gap")
         if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64):

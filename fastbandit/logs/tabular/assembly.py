@@ -20,6 +20,7 @@ from fastbandit.logs.tabular.numbers import read_numbers
 from fastbandit.logs.tabular.roles import Request, listing
 from fastbandit.logs.tabular.sheet import Sheet
 from fastbandit.logs.tabular.times import doubts_on_unit, read_times
+from fastbandit.logs.tabular.totals import drop_sum_row, expand, read_totals
 from fastbandit.progress import progress_bar
 
 _AN_ID = "an id (text or an integer)"
@@ -54,16 +55,21 @@ def _require_columns_of(model: Sheet, sheet: Sheet) -> None:
 
 
 def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> Log:
+    totals = []
+    if "impressions" in sheets[0].cells:
+        is_named = request.columns["impressions"] is not None
+        totals = [read_totals(sheet, is_named, notes) for sheet in sheets]
+    else:
+        for sheet in sheets:
+            drop_sum_row(sheet, notes)
     roles = [role for role in sheets[0].cells if role != "weight"]
     parts = {role: [sheet.cells[role] for sheet in sheets] for role in roles}
     is_written = any(sheet.details for sheet in sheets)
     shown = [read_labels(cells, is_written, _AN_ID) for cells in parts["arm"]]
     offered = [read_lists(cells, is_written) for cells in parts.get("candidates", ())]
     arms, candidates = _type_arms(shown, offered)
-    rewards = joined([read_numbers(cells) for cells in parts["reward"]])
+    rewards = joined([clicks for _, clicks in totals] or list(map(read_numbers, parts["reward"])))
     notes.extend(doubts(arms.levels, parts["arm"][0].name))
-    if any(str(arm).casefold() in ("total", "grand total") for arm in arms[-1:].tolist()):
-        notes.append("The last row is read as an event, but looks like a row of totals.")
 
     optional: dict[str, Any] = {}
     if "propensity" in parts:
@@ -71,8 +77,8 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
         was_uniform = all(sheet.details.get("uniform") for sheet in sheets)
         uniform = was_uniform and (stated == 1 / _pool_sizes(arms, candidates)).all()
         optional["propensities"] = "uniform" if uniform else stated
-    elif request.columns["propensity"] == "uniform":
-        optional["propensities"] = "uniform"
+    else:
+        optional["propensities"] = request.stated_propensity
     if any("weight" in sheet.cells for sheet in sheets):
         optional["weights"] = joined(list(map(_weights, sheets, map(len, shown))))
     if "position" in parts:
@@ -93,6 +99,10 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     except ValueError as error:
         raise _located(error, parts["arm"], shown) from None
     log.notes += tuple(notes)
+    if totals:
+        log = expand(log, joined([impressions for impressions, _ in totals]))
+    if "propensity" not in parts:
+        log._check_shares()
     return log
 
 

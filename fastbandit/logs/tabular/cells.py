@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastbandit.aliases import Codes, Floats
 from fastbandit.columns import Coded, trimmed
 from fastbandit.lists import Lists
-from fastbandit.logs.tabular.source import Source
+from fastbandit.logs.tabular.source import DURATIONS, Source
 from fastbandit_kernels.codes import code_arms
 from fastbandit_kernels.collecting import Packed
 
@@ -104,6 +104,12 @@ class Cells:
         found = np.asarray(self.source.database.run(query).fetchnumpy()["v"], float)
         return found.take(self._codes)
 
+    def texts(self, expression: str, levels: str) -> Coded:
+        """An expression's text in each row."""
+        [found] = self.source.database.collect(f"SELECT {expression} FROM {levels}", [True])
+        assert isinstance(found, Packed)
+        return Coded(found.levels(), found.codes.take(self._codes))
+
     def require(self, holds: NDArray[np.bool_], expected: str) -> None:
         if not holds.all():
             self.refuse(int(np.argmin(holds)), f"is not {expected}")
@@ -139,6 +145,8 @@ def load_cells(source: Source, wanted: Sequence[tuple[str, str]]) -> list[Cells]
     names, roles = zip(*wanted, strict=True)
     types = source.types(names)
     for name, kind in zip(names, types, strict=False):
+        if held := DURATIONS if kind == "INTERVAL" else source.misread.get(name):
+            raise ValueError(f"{source.label}, column {name!r} holds {held}")
         if kind.startswith(("STRUCT", "MAP", "UNION")) or kind.endswith(("][]", "ZONE[]")):
             raise ValueError(f"{source.label}, column {name!r}: can't use values of {kind:.60}")
     roles += ("",) * (len(types) - len(roles))  # a source may need to read further columns

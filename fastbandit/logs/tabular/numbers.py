@@ -15,6 +15,8 @@ _GROUP_SPACES = " \u00a0\u202f\u2019"
 # What can't be a comma between thousands.
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", re.ASCII)
 _THOUSANDS_POINT = re.compile(r"-?[1-9]\d?\d?\.\d\d\d", re.ASCII)  # or a decimal one
+_GROUPED = re.compile(rf"([1-9]\d?\d?([.,'{_GROUP_SPACES}]\d\d\d)+)([.,]00?)?")
+_UNGROUPED = re.compile(r"\+?\d+([.,]\d*)?(e\+?\d+)?", re.IGNORECASE)
 # Wider than what is read, so that a column of prices or percentages is refused, not made text.
 _NUMBER_LIKE = re.compile(
     rf"true|false|[-+(\u2212]?\$? ?((\d+|\d{{1,3}}([.,{_GROUP_SPACES}]\d{{3}})+)"
@@ -32,6 +34,29 @@ def read_numbers(cells: Cells, advice: str = "") -> Floats:
         cells.require(~np.isnan(values), f"a number{advice}")
         cells.require(np.abs(values) <= LARGEST, f"a finite number no larger than {LARGEST:g}")
     return values
+
+
+def read_counts(cells: Cells) -> Floats:
+    """0 for a blank cell or a dash, as exports write it, and NaN for what is no count."""
+    values = cells.plain_numbers
+    if cells.is_number:
+        values = np.where(np.isnan(values), 0, values)
+    elif np.isnan(values).any() or not cells.source.typed:
+        column = cells.distinct()
+        texts = ["" if level is None else str(level).strip() for level in column.levels]
+        # Only a column that always has three decimals makes 1.000 mean one.
+        has_decimals = all(re.fullmatch(r"\d+[.,]000", text) for text in texts if text)
+        values = np.array([_count(text, has_decimals) for text in texts], float)[column.codes]
+    is_count = (values == np.rint(values)) & (values >= 0) & (values <= LARGEST)
+    return np.where(is_count, values, np.nan)
+
+
+def _count(text: str, has_decimals: bool) -> float:
+    if not text.strip("-\u2013\u2014"):
+        return 0
+    if not has_decimals and (grouped := _GROUPED.fullmatch(text)):
+        return float(re.sub(r"\D", "", grouped[1]))
+    return float(text.replace(",", ".")) if _UNGROUPED.fullmatch(text) else np.nan
 
 
 def _local_numbers(cells: Cells, plain: Floats) -> Floats:

@@ -1,8 +1,10 @@
 """Which column of a table holds what."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from numbers import Real
 from typing import Any
 
 from fastbandit.columns import fold
@@ -23,8 +25,16 @@ USUAL_NAMES = {
     "decision": ("decision_id",),
     "weight": (WEIGHT,),
     "details": (DETAILS,),
+    "impressions": (
+        *("impressions", "impr.", "impr", "imps", "impression_count", "impressions_count"),
+        *("n_impressions", "num_impressions", "total_impressions", "metrics.impressions"),
+    ),
 }
 REQUIRED = ("arm", "reward")
+_FULL_FEEDBACK = (
+    ". If instead each arm has a column of rewards, play it with `fastbandit simulate --table FILE`"
+)
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
 @dataclass(frozen=True)
@@ -33,11 +43,13 @@ class Request:
 
     columns: Mapping[str, Any]
     features: Any
+    required: Sequence[str] = REQUIRED
 
     def __post_init__(self) -> None:
         for role, name in self.columns.items():
             skipped = name is False and role not in REQUIRED
-            if not (name is None or skipped or isinstance(name, str)):
+            is_stated = role == "propensity" and self.stated_propensity is not None
+            if not (name is None or skipped or is_stated or isinstance(name, str)):
                 raise TypeError(f"{role} must be a column's name, got {name!r:.60}")
         listed = self.features if isinstance(self.features, Iterable) else [self.features]
         if self.features is not None and not all(isinstance(name, str) for name in listed):
@@ -45,17 +57,28 @@ class Request:
                 f"features must be column names, patterns or a schema, got {self.features!r:.60}"
             )
 
+    @property
+    def stated_propensity(self) -> Any:
+        """The word "uniform", a number or a split, if given in place of a column."""
+        given = self.columns.get("propensity")
+        is_value = isinstance(given, Real | Mapping) and not isinstance(given, bool)
+        return given if is_value or (isinstance(given, str) and given == "uniform") else None
+
     def kind_of(self, feature: str) -> Any:
         """What a schema forces the feature to be, or None."""
         return self.features.get(feature) if isinstance(self.features, Mapping) else None
 
     def wanted(self, role: str) -> Sequence[str]:
         name = self.columns.get(role)
-        return USUAL_NAMES[role] if name is None else () if name is False else (name,)
+        return USUAL_NAMES[role] if name is None else (name,) if isinstance(name, str) else ()
 
     def is_header(self, names: list[str]) -> bool:
         present = set(map(fold, names))
-        return all(any(fold(name) in present for name in self.wanted(role)) for role in REQUIRED)
+        if not self.required:  # then it is the first line of several cells, none of them a number
+            return len(present - {""}) > 1 and not any(map(_NUMBER.fullmatch, present))
+        return all(
+            any(fold(name) in present for name in self.wanted(role)) for role in self.required
+        )
 
 
 class Roles:
@@ -75,6 +98,13 @@ class Roles:
         named = request.features or ()
         for name in [named] if isinstance(named, str) else named:
             self.features |= self._named_features(name, request.kind_of(name) is None)
+        # In a log of single events, a user's earlier impressions may well be a column.
+        is_of_events = "decision" in self.columns or "details" in self.columns
+        is_feature = self.columns.get("impressions") in self.features.values()
+        if request.columns.get("impressions") is None and (is_of_events or is_feature):
+            self.columns.pop("impressions", None)
+        if "impressions" in self.columns:
+            self.columns.pop("decision", None)
 
     def _assign(self, role: str, request: Request) -> None:
         given = request.columns.get(role)
@@ -85,8 +115,11 @@ class Roles:
                 return
         if isinstance(given, str) and (role, given) != ("propensity", "uniform"):
             raise self._lacks(f"no column {given!r} (given as {role})", "")
-        if role in REQUIRED:
-            raise self._lacks(f"no {role} column", f"; name it with the {role} option (--{role})")
+        if role in request.required:
+            advice = f"; name it with the {role} option (--{role})"
+            if not any(map(self._find, [*request.wanted("arm"), *request.wanted("reward")])):
+                advice += _FULL_FEEDBACK
+            raise self._lacks(f"no {role} column", advice)
 
     def _find(self, name: str) -> str | None:
         alike = self._by_fold.get(fold(name), [])

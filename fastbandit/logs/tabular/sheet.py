@@ -31,8 +31,8 @@ class Sheet:
                 if was_interrupted(error) or not source.try_harder():
                     raise
                 self._load(source, request)
-        if isinstance(source, Delimited) and _has_blank(self.cells["arm"]):
-            self._keep(source.filled_rows())
+        if isinstance(source, Delimited) and any(map(_has_blank, self._telling())):
+            self.keep(source.filled_rows())
         self.details = self._read_details() if "details" in self.cells else {}
 
     def _load(self, source: Source, request: Request) -> None:
@@ -44,13 +44,16 @@ class Sheet:
             roles = Roles(source, request)  # a later row may have the key
         self.label, self.unused = source.label, roles.unused
         features = [(name, "feature") for name in roles.features.values()]
-        self._all = load_cells(
-            source, [*zip(roles.columns.values(), roles.columns, strict=True), *features]
-        )
+        wanted = [*zip(roles.columns.values(), roles.columns, strict=True), *features]
+        self._all = load_cells(source, wanted) if wanted else []
         self.cells = dict(zip(roles.columns, self._all, strict=False))
         self.features = dict(zip(roles.features, self._all[len(self.cells) :], strict=True))
 
-    def _keep(self, rows: NDArray[np.intp]) -> None:
+    def _telling(self) -> list[Cells]:
+        """One column, which is blank in any empty row."""
+        return [self.cells["arm"]] if "arm" in self.cells else self._all[:1]
+
+    def keep(self, rows: NDArray[np.intp]) -> None:
         for cells in self._all:
             cells.keep(rows)
 
@@ -90,7 +93,7 @@ class Sheet:
             raise ValueError(f"{self.label} was written by a later fastbandit; upgrade to read it")
         if stated.get("empty"):  # its one row is there to carry the details
             shown = arm.distinct()
-            self._keep(np.flatnonzero([level is not None for level in shown.tolist()]))
+            self.keep(np.flatnonzero([level is not None for level in shown.tolist()]))
         return details
 
 

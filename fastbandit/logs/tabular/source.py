@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from fastbandit.logs.tabular.database import Database
 
+DURATIONS = "durations: convert them to numbers in the unit that you mean, such as seconds"
+WIDE_DECIMALS = "decimals of over 38 digits: save them as floats"
+
 
 class Source(ABC):
     names: list[str]
@@ -14,6 +17,7 @@ class Source(ABC):
 
     def __init__(self, database: Database, label: str) -> None:
         self.database, self.label = database, label
+        self.misread: dict[str, str] = {}  # columns that DuckDB would get wrong, and what they hold
 
     @abstractmethod
     def query(self, names: Sequence[str]) -> str:

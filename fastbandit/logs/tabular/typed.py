@@ -1,8 +1,10 @@
 """The tables whose cells have types: Parquet, JSON Lines and data frames."""
 
 import json
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
 from functools import cache
 from itertools import islice
@@ -15,9 +17,10 @@ import numpy as np
 
 from fastbandit.columns import is_categorical
 from fastbandit.logs.files import MAX_LINE_BYTES
+from fastbandit.logs.tabular.arrow_schema import duration_columns
 from fastbandit.logs.tabular.database import Database, literal, literal_path, quoted
 from fastbandit.logs.tabular.files import lines
-from fastbandit.logs.tabular.source import Source, numbered
+from fastbandit.logs.tabular.source import DURATIONS, WIDE_DECIMALS, Source, numbered
 
 _NULLABLE_TYPES = {"b": "boolean", "i": "Int64", "u": "UInt64", "f": "Float64"}
 
@@ -25,9 +28,21 @@ _NULLABLE_TYPES = {"b": "boolean", "i": "Int64", "u": "UInt64", "f": "Float64"}
 class Parquet(Source):
     def __init__(self, database: Database, label: str, path: Path) -> None:
         super().__init__(database, label)
-        self._scan = f"read_parquet({literal_path(path)}, hive_partitioning = false)"
+        file = literal_path(path)
+        self._scan = f"read_parquet({file}, hive_partitioning = false)"
         self._types = dict(database.describe(f"FROM {self._scan}"))
         self.names = list(self._types)
+        [(wide, schema)] = database.run(
+            f"""SELECT (SELECT list(name) FROM parquet_schema({file}) WHERE precision > 38),
+            (SELECT first(value) FROM parquet_kv_metadata({file}) WHERE key = 'ARROW:schema')"""
+        ).fetchall()
+        try:
+            durations = duration_columns(schema) if schema else ()
+        except (ValueError, struct.error):
+            raise ValueError(f"can't read {label}: its Arrow schema is damaged") from None
+        self.misread = dict.fromkeys(wide or (), WIDE_DECIMALS) | dict.fromkeys(
+            durations, DURATIONS
+        )
 
     def query(self, names: Sequence[str]) -> str:
         return f"SELECT {numbered([quoted(name) for name in names])} FROM {self._scan}"
@@ -192,6 +207,8 @@ def _from_pandas(column: Any) -> tuple[Any, str]:
         codes, levels = np.where(column.isna(), -1, np.arange(len(column))), column
     texts = levels.tolist()
     is_text = all(type(level) is str for level in texts)
+    if not is_text and any(isinstance(level, timedelta | np.timedelta64) for level in texts):
+        return column.astype(str).astype(object), "::VARCHAR::INTERVAL"
     texts = texts if is_text else list(map(_as_json, texts))
     cells = type(column)(np.array([*texts, None], object)[codes], dtype=object, copy=False)
     return cells, "::VARCHAR" if is_text else "::JSON"
