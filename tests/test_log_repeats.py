@@ -1,6 +1,7 @@
 """A decision's slot counts once, however often it was logged."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,13 @@ def test_overlapping_files_count_each_slot_once(tmp_path):
     assert rows(joined) == rows(log)
     assert "Left out 20 of 100 rows" in joined.notes[0]
     assert fb.replay(fb.Random(), paths).n_events == fb.evaluate(fb.Random(), paths).n_events == 80
+
+
+def test_files_that_0_3_1_wrote_before_and_after_a_restore():
+    """Three decisions of two slots. Each file has a reward that the other lacks."""
+    log = fb.read_log(sorted(Path(__file__).parent.glob("fixtures/logs/restored-*.parquet")))
+    slots = sorted(zip(log.timestamps, log.positions, log.rewards, strict=True))
+    assert [reward for *_, reward in slots] == [1, 0, 0, 0, 1, 0]
 
 
 @pytest.mark.parametrize("default", [0.0, -1.0, 3.0])

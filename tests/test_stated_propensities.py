@@ -36,7 +36,7 @@ def test_an_uneven_trial_is_refused_as_uniform_wherever_it_is_judged():
             call()
 
 
-@pytest.mark.parametrize(("share", "size"), [(0.9, 100), (0.6, 2000), (0.53, 200_000)])
+@pytest.mark.parametrize(("share", "size"), [(0.9, 100), (0.6, 2000), (0.52, 200_000)])
 def test_how_little_unevenness_is_found(share, size):
     with pytest.raises(ValueError, match="not uniform"):
         fb.read_log(trial((share, 1 - share), size), propensity="uniform")

@@ -115,12 +115,18 @@ def test_a_frames_gaps_are_zero():
         ("b,9,0.25", "not a rate or a sum of money"),
         ("b,9,n/a", "'n/a' is not a count"),
         ("b,-9,0", "'-9' is not a whole number of impressions"),
+        ("b,,3", "'impressions': the cell is empty"),
         (",9,0", "'arm': the cell is empty"),
     ],
 )
 def test_bad_totals_give_their_line(read, row, message):
     with pytest.raises(ValueError, match=f"line 3.*{message}"):
         read(f"arm,impressions,reward\na,50,2\n{row}\n")
+
+
+def test_rows_that_all_lack_their_arm_are_no_sums(read):
+    with pytest.raises(ValueError, match=r"line 2.*'arm': the cell is empty"):
+        read("arm,impressions,reward\n,50,2\n,9,0\n")
 
 
 def test_a_log_of_events_may_have_a_column_of_that_name(read):

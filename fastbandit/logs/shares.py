@@ -51,7 +51,8 @@ def check_shares(
     if (step := len(offers) // SAMPLE) > 1:
         # One row at random from each stretch, since a fixed step could fall in with a rotation.
         rows = np.arange(SAMPLE) * step + np.random.default_rng(0).integers(step, size=SAMPLE)
-        if fits(*count_arms(offers[rows], chances, None if weights is None else weights[rows])):
+        sampled = count_arms(offers[rows], chances, None if weights is None else weights[rows])
+        if fits(*sampled, tolerance=0, false_alarm=0.1):  # any doubt is for all rows to settle
             return False
     counts, expected = count_arms(offers, chances, weights)
     if fits(counts, expected):
@@ -74,16 +75,18 @@ def count_arms(
     return counts, _times(expected, chances)
 
 
-def fits(counts: Floats, expected: Floats) -> bool:
+def fits(
+    counts: Floats, expected: Floats, tolerance: float = TOLERANCE, false_alarm: float = FALSE_ALARM
+) -> bool:
     """By Chernoff's bounds on the Poisson deviance of each count, and of all together."""
-    deviances = _deviances(counts, expected)
+    deviances = _deviances(counts, expected, tolerance)
     size, total = np.count_nonzero(counts + expected), float(deviances.sum())
     if not total:
         return True
     # Logarithms of the chance of a deviance this large.
     of_one = math.log(2 * size) - deviances.max()
     of_all = size * (1 + math.log(total / size)) - total if total > size else 0
-    return bool(min(of_one, of_all) > math.log(FALSE_ALARM))
+    return bool(min(of_one, of_all) > math.log(false_alarm))
 
 
 def rare_arms(counts: Floats) -> NDArray[np.bool_]:
@@ -127,8 +130,8 @@ def _units(weights: Floats | None) -> Floats | None:
     return None if weights is None else weights / weights.max()
 
 
-def _deviances(counts: Floats, expected: Floats) -> Floats:
-    slack = 1 + TOLERANCE * expected  # an arm is known only once it has been shown
+def _deviances(counts: Floats, expected: Floats, tolerance: float = TOLERANCE) -> Floats:
+    slack = 1 + tolerance * expected  # an arm is known only once it has been shown
     nearest = np.clip(counts, expected - slack, expected + slack)
     ratios = np.maximum(counts, 1e-300) / np.maximum(nearest, 1e-300)
     deviances: Floats = counts * np.log(ratios) - counts + nearest
@@ -183,7 +186,7 @@ def _refusal(offers: Offers, is_uniform: bool, counts: Floats, expected: Floats)
         f"not {_percent(expected[code] / total)}"
         for code in sorted(worst, key=lambda code: -counts[code])
     )
-    claim = "logging was not uniform" if is_uniform else "the log belies the stated propensities"
+    claim = "logging was not uniform" if is_uniform else "the stated propensities do not fit"
     others = expected * ~is_rare
     if is_rare.any() and fits(counts * ~is_rare, others * counts[~is_rare].sum() / others.sum()):
         stray = describe_stray(ids, counts)

@@ -34,6 +34,7 @@ def read_totals(sheet: Sheet, is_named: bool, notes: list[str]) -> tuple[Floats,
     if is_sum.any():
         notes.append(f"Left out a row that sums up others: {shown.where(int(is_sum.argmax()))}.")
     clicks = np.where(is_sum, 0, read_counts(paid))
+    shown.require((impressions > 0) | ~(clicks > 0), f"enough for the row's {paid.name!r}{advice}")
     paid.require(
         clicks <= impressions,
         f"a count from 0 to the row's {shown.name!r}. In a table of totals the reward is how many "
@@ -117,7 +118,7 @@ def _sum_rows(arms: Cells, impressions: Floats) -> NDArray[np.bool_]:
     is_total = np.array([bool(_SUM_LABEL.fullmatch(text)) for text in labels], bool)[column.codes]
     is_blank = np.array([not text for text in labels], bool)[column.codes]
     rest = impressions[~is_total & ~is_blank].sum()
-    is_sum: NDArray[np.bool_] = is_total | (is_blank & (impressions >= rest))
+    is_sum: NDArray[np.bool_] = is_total | (is_blank & (impressions >= rest) & (rest > 0))
     return is_sum
 
 
