@@ -97,3 +97,11 @@ def test_each_distinct_pool_is_stored_once(form):
     log = fb.Log([1] * 15, [0] * 15, candidates=form(pools))
     assert (log.candidates, len(log._offers.members)) == (pools, 15)
     assert log[4:6].candidates == pools[4:6]
+
+
+def test_parts_know_their_rows_in_the_whole():
+    log = fb.Log([1] * 10, range(10), decision_ids=[0, *range(9)])
+    assert (len(log), log._row_numbers) == (9, None)
+    assert list(log[1::2][1:]._row_numbers) == [3, 5, 7]
+    assert list(log[::-1][np.array([0, -1, 2])][1:]._row_numbers) == [0, 6]
+    assert list(log[2:][log.rewards[2:] > 7]._row_numbers) == [7, 8]

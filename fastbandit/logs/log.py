@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime
 from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
@@ -15,23 +14,17 @@ from fastbandit.aliases import Arm, Features, Floats, Table
 from fastbandit.columns import (
     Coded,
     Column,
-    column_names,
     fold,
-    infer_column,
-    number_column,
-    take_columns,
 )
 from fastbandit.lists import Lists
+from fastbandit.logs import arguments
 from fastbandit.logs.common_levels import common_features
 from fastbandit.logs.offers import Offers
 from fastbandit.logs.repeats import repeated_rows
 from fastbandit.logs.shares import check_shares, stated_chances
 from fastbandit.logs.sparse import Sparse
 from fastbandit.schema import MAX_WIDTH, Schema
-from fastbandit_kernels.checks import as_numbers
-from fastbandit_kernels.codes import arm_array, arm_order, as_arms, code_arms
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from fastbandit_kernels.codes import arm_array, arm_order, as_arms
 
 
 class Log:
@@ -55,6 +48,7 @@ class Log:
     _cut_features: dict[str, Any] | None = None  # see `_common_features`
     _stated: Floats | None = None  # each arm's propensity, if given as a number or a dict
     _is_uniform_by_format = False
+    _row_numbers: range | NDArray[np.int64] | None = None  # in the log that it was taken from
 
     def __init__(
         self,
@@ -80,18 +74,18 @@ class Log:
             propensities = self._stated[self._offers.shown().codes]
         self._columns: dict[str, Any] = {}
         for name, values, convert in (
-            ("rewards", rewards, _own_numbers),
-            ("propensities", None if self._uniform else propensities, _probabilities),
-            ("timestamps", timestamps, _seconds),
-            ("positions", positions, _whole_numbers),
-            ("decision_ids", decision_ids, _ids),
-            ("weights", weights, _weights),
+            ("rewards", rewards, arguments.own_numbers),
+            ("propensities", None if self._uniform else propensities, arguments.probabilities),
+            ("timestamps", timestamps, arguments.seconds),
+            ("positions", positions, arguments.whole_numbers),
+            ("decision_ids", decision_ids, arguments.ids),
+            ("weights", weights, arguments.weights),
         ):
             if values is not None or name == "rewards":
                 self._columns[name] = convert(values, name)
         # Slices inherit it.
         self._first_position = int(np.min(self._columns.get("positions", 1), initial=1))
-        self._contexts = _own_contexts(contexts, len(self))
+        self._contexts = arguments.own_contexts(contexts, len(self))
         named = self._contexts if isinstance(self._contexts, dict) else {"contexts": self._contexts}
         for name, column in (*self._columns.items(), *named.items()):
             if len(column) != len(self):
@@ -100,7 +94,7 @@ class Log:
         if not isinstance(described, Mapping):
             raise TypeError(f"arm_features must be a dict of arms, got {type(described).__name__}")
         self.arm_features: dict[Arm, Floats] = {
-            arm: _own_numbers(values, f"arm_features[{arm!r}]")
+            arm: arguments.own_numbers(values, f"arm_features[{arm!r}]")
             for arm, values in zip(as_arms(described, "arms"), described.values(), strict=True)
         }
         self.notes: tuple[str, ...] = ()  # what a reader wants the user to know
@@ -127,6 +121,14 @@ class Log:
         """The chosen events, with their candidates and the whole log's features."""
         if not isinstance(rows, slice) and np.ndim(rows) != 1:
             raise TypeError(f"index a log with a slice or an array of rows, got {rows!r:.60}")
+        part = self._with_rows(rows)
+        numbers: Any = range(len(self)) if self._row_numbers is None else self._row_numbers
+        if isinstance(numbers, range) and not isinstance(rows, slice):
+            numbers = np.arange(numbers.start, numbers.stop, numbers.step)
+        part._row_numbers = numbers[rows]
+        return part
+
+    def _with_rows(self, rows: slice | NDArray[Any]) -> "Log":
         part = copy.copy(self)
         for cached in ("arms", "contexts"):
             vars(part).pop(cached, None)
@@ -245,7 +247,7 @@ class Log:
                 f"Left out {len(surplus):,} of {len(self):,} rows, which repeat a slot of a "
                 f"decision such as {example!r:.40}. Of copies that differ, the rewarded one stays.",
             )
-            self.__dict__ = vars(self[np.delete(np.arange(len(self)), surplus)])
+            self.__dict__ = vars(self._with_rows(np.delete(np.arange(len(self)), surplus)))
 
     def _check_shares(self) -> bool:
         """Refuses propensities that were only stated, if the arms' shares contradict them.
@@ -303,75 +305,3 @@ def _take(table: Any, rows: Any) -> Any:
     if isinstance(table, dict):
         return {name: column[rows] for name, column in table.items()}
     return table[rows]
-
-
-def _own_numbers(values: Any, name: str) -> Floats:
-    return number_column(values, name).copy()
-
-
-def _probabilities(values: Any, name: str) -> Floats:
-    column = _own_numbers(values, name)
-    _require((column > 0) & (column <= 1), column, name, "above 0 and at most 1")
-    return column
-
-
-def _weights(values: Any, name: str) -> Floats:
-    column = _own_numbers(values, name)
-    _require(column > 0, column, name, "above 0")
-    return column
-
-
-def _seconds(values: Any, name: str) -> Floats:
-    array = np.asarray(values)
-    if array.dtype.kind == "M":
-        values = _as_seconds(array)
-    elif array.dtype.kind == "O" and array.ndim == 1:
-        values = [_as_seconds(time) for time in array]
-    return _own_numbers(values, name)
-
-
-def _as_seconds(time: Any) -> Any:
-    if isinstance(time, np.datetime64 | np.ndarray):
-        return (time - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return date_seconds(time) if isinstance(time, date) else time
-
-
-def date_seconds(time: date) -> float:
-    """UTC unless it names a zone, as in every other form."""
-    if not isinstance(time, datetime):
-        time = datetime(time.year, time.month, time.day)
-    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
-
-
-def _whole_numbers(values: Any, name: str) -> NDArray[np.int64]:
-    column = number_column(values, name)
-    is_whole = (column == np.rint(column)) & (column >= 0) & (column < 2**31)
-    _require(is_whole, column, name, "a whole number")
-    return column.astype(np.int64)
-
-
-def _ids(values: Any, name: str) -> Coded:
-    return values if isinstance(values, Coded) else Coded(*code_arms(values, name))
-
-
-def _require(holds: NDArray[np.bool_], column: Floats, name: str, expected: str) -> None:
-    if not holds.all():
-        row = np.argmin(holds)
-        raise ValueError(f"{name}[{row}] must be {expected}, got {column[row]}")
-
-
-def _own_contexts(contexts: Table | None, events: int) -> Floats | dict[str, Column] | Sparse:
-    if isinstance(contexts, Sparse):
-        return contexts
-    names = column_names(contexts)
-    if contexts is None or names == []:
-        return np.empty((events, 0))
-    if names is not None:
-        if odd := [name for name in names if not isinstance(name, str)]:
-            raise TypeError(f"a feature's name must be a str, got {odd[0]!r}")
-        columns = take_columns(contexts, names)
-        return {str(name): infer_column(column, name) for name, column in columns.items()}
-    matrix = as_numbers(contexts, "contexts")
-    if matrix.ndim != 2:
-        raise ValueError(f"contexts must have shape (events, features), got {matrix.shape}")
-    return matrix.copy()

@@ -101,7 +101,7 @@ def expand(table: Log, impressions: Floats) -> Log:
     for period in np.split(codes, ends[:-1][np.diff(times[rows]) > 0]):
         rng.shuffle(period)
     del table._columns["rewards"]
-    log = table[codes >> 1]
+    log = table._with_rows(codes >> 1)
     log._columns["rewards"] = (codes & 1).astype(float)
     order = "a random order" + " within each time" * (table.timestamps is not None)
     log.notes = f"{len(table):,} rows of totals are read as {events:,} events, in {order}.", *notes

@@ -12,7 +12,7 @@ from msgspec import Raw, field
 from msgspec.json import Decoder, decode
 
 from fastbandit.aliases import Arm
-from fastbandit.logs.log import date_seconds
+from fastbandit.logs.arguments import date_seconds
 from fastbandit.logs.vw.actions import REMEMBERED, Actions
 from fastbandit.logs.vw.json_labels import find_label
 from fastbandit_kernels.vw_events import Events
