@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbandit.aliases import Floats
+from fastbandit.evaluation.logger_profile import LoggerProfile, is_logged_uniformly
 from fastbandit.evaluation.reward_models import RewardModel
+from fastbandit.evaluation.slates import Slates, Terms
 from fastbandit.evaluation.targets import Slots, chunks
-from fastbandit.evaluation.traffic import require_propensities
+from fastbandit.evaluation.traffic import in_time_order, require_propensities
 from fastbandit.evaluation.weighing import Weighed
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
@@ -33,35 +36,68 @@ class ImportanceWeights:
     def predicted(self) -> Floats:
         return NOTHING if self.model is None else self.model.predict_shown()
 
+    @cached_property
+    def slates(self) -> Slates | None:
+        """If a propensity depends on the earlier slots of its slate."""
+        slates = Slates(self.log, self.slots) if len(self.slots.chain) else None
+        return slates if slates and slates.lengths.max() > 1 else None
+
+    @cached_property
+    def later_half(self) -> NDArray[np.bool_] | None:
+        """Its rows, if the log's times show that the logger changed."""
+        times = self.log.timestamps
+        if times is None or is_logged_uniformly(self.log) or not np.ptp(times):
+            return None
+        has_changed = LoggerProfile.of(in_time_order(self.log)).has_changed
+        return times >= np.median(times) if has_changed else None
+
     def weigh(self, target: Any, threshold: float, is_smooth: bool) -> Weighed:
         began, log = time.perf_counter(), self.log
-        ratios, expected = self._follow(target)
-        ratios /= require_propensities(log)
-        rewards, weights = (
-            np.array(log.rewards),
-            np.array(NOTHING if log.weights is None else log.weights),
-        )
-        sums = sum_terms(
-            ratios,
-            rewards,
-            (self.predicted, expected),
-            weights,
-            self.slots.slates,
-            self.slots.chain,
-            threshold,
-            is_smooth,
-        )
+        terms = self._terms(target)
+
+        def sums_by(weights: Floats) -> Floats:
+            return sum_terms(
+                terms.ratios,
+                np.array(log.rewards),
+                (self.predicted, terms.expected),
+                (terms.moved_weights, terms.moved_rewards),
+                np.array(weights, float),
+                self.slots.slates,
+                threshold,
+                is_smooth,
+            )
+
+        sums, later = sums_by(NOTHING if log.weights is None else log.weights), None
         if not np.isfinite(sums).all():
             raise ValueError(
-                f"a propensity is too small to divide by: {ratios.max():g} is its weight"
+                f"a propensity is too small to divide by: {terms.ratios.max():g} is its weight"
             )
+        if self.later_half is not None:
+            later = sums_by(self.later_half * (1.0 if log.weights is None else log.weights))
         policies = [target] if isinstance(target, Policy) else []
-        return Weighed(sums, policies, time.perf_counter() - began)
+        seconds = time.perf_counter() - began
+        return Weighed(
+            sums,
+            policies,
+            seconds,
+            later,
+            terms.exact_slots,
+            terms.interaction,
+            terms.is_products_only,
+        )
 
-    def _follow(self, target: Any) -> tuple[Floats, Floats]:
-        """The target's chance of each logged arm, and the model's reward for its own choice."""
+    def _terms(self, target: Any) -> Terms:
+        slates = self.slates
+        if slates and isinstance(target, Policy) and slates.has_one_pool_a_slate:
+            ratios, _ = self._follow(target, None)
+            return slates.terms(ratios, target, self.model, self.predicted, self.key)
+        ratios, expected = self._follow(target, self.model)
+        return slates.exact_terms(ratios, expected) if slates else Terms(ratios, expected)
+
+    def _follow(self, target: Any, model: RewardModel | None) -> tuple[Floats, Floats]:
+        """Each logged arm's own ratio, and the model's reward for the target's choice."""
         offers = self.log._offers
-        chosen, expected = np.empty(len(offers)), np.empty(len(self.predicted))
+        chosen, expected = np.empty(len(offers)), np.empty(len(offers) if model else 0)
         with progress_bar("Evaluating") as report:
             for chunk in chunks(target, self.log, self.slots, self.key):
                 rows = chunk.rows
@@ -72,9 +108,10 @@ class ImportanceWeights:
                         f"the target's probabilities for event {rows.start + bad} must be at least "
                         "0, and add up to 1 over that event's candidates"
                     )
-                if self.model:
+                if model:
                     own, arms, shares = list_chances(*chances)
-                    shares *= self.model.predict(own + np.int32(rows.start), arms)
+                    shares *= model.predict(own + np.int32(rows.start), arms)
                     expected[rows] = np.bincount(own, shares)
                 report(rows.stop / len(offers))
+        chosen /= require_propensities(self.log)
         return chosen, expected

@@ -33,6 +33,8 @@ class Estimate:
     groups: float  # independent ones among those rows
     clicks: Clicks | None
     bias: float = 0.0  # how far the value lies from where all the above would put it
+    is_weighted: bool = False  # by importance weights
+    unknown: Interval = (0.0, 0.0)  # how far below and above what the log doesn't show may move it
 
     def covariance(self, other: "Estimate") -> float:
         """From the log's sampling noise and the spread between runs."""
@@ -42,7 +44,7 @@ class Estimate:
         return shared
 
     def margins(self, level: float) -> tuple[float, float]:
-        """How far the interval reaches below and above the value."""
+        """How far noise makes the interval reach below and above the value."""
         if self.bias:
             below, above = replace(self, value=self.value - self.bias, bias=0).margins(level)
             return max(below + self.bias, 0), max(above - self.bias, 0)
@@ -55,10 +57,11 @@ class Estimate:
             shares = noise / variance, 1 - noise / variance
             freedom = 1 / (shares[0] ** 2 / freedom + shares[1] ** 2 / (len(self.runs) - 1))
         t = student_quantile(level, max(int(freedom), 1))
+        error = math.sqrt(variance * small_sample)
+        skew = float((self.noise / error) ** 2 @ self.noise) / error if error else 0
+        skewed = error * _unskewed(t, skew), -error * _unskewed(-t, skew)
         if not self.clicks:
-            error = math.sqrt(variance * small_sample)
-            skew = float(((self.noise / error) ** 3).sum()) if error else 0
-            return error * _unskewed(t, skew), -error * _unskewed(-t, skew)
+            return skewed
         margins = _wilson(
             self.clicks.rate(self.value),
             variance * small_sample / self.clicks.size**2,
@@ -66,11 +69,14 @@ class Estimate:
             t,
         )
         below, above = margins if self.clicks.size > 0 else margins[::-1]
-        return below * abs(self.clicks.size), above * abs(self.clicks.size)
+        below, above = below * abs(self.clicks.size), above * abs(self.clicks.size)
+        if self.is_weighted:  # a few heavy rows skew it far more than its click rate implies
+            return (below, max(above, skewed[1])) if skew > 0 else (max(below, skewed[0]), above)
+        return below, above
 
     def interval(self, level: float) -> Interval:
         below, above = self.margins(level)
-        return self.value - below, self.value + above
+        return self.value - below - self.unknown[0], self.value + above + self.unknown[1]
 
 
 def mean_interval(values: Floats, level: float) -> Interval:
@@ -92,7 +98,10 @@ def difference_interval(a: Estimate, b: Estimate, level: float) -> Interval:
         margin = math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
         return max(margin, 1e-10 * abs(b.value))  # so that rounding never earns a verdict
 
-    return gap - joint(a_below, b_above), gap + joint(a_above, b_below)
+    return (
+        gap - joint(a_below, b_above) - a.unknown[0] - b.unknown[1],
+        gap + joint(a_above, b_below) + a.unknown[1] + b.unknown[0],
+    )
 
 
 def lift_interval(a: Estimate, b: Estimate, level: float) -> Interval:
@@ -110,7 +119,8 @@ def lift_interval(a: Estimate, b: Estimate, level: float) -> Interval:
         root = math.sqrt(max(middle**2 - square * (a.value**2 - a_margin**2), 0))
         return (middle + side * root) / square - sign
 
-    return end(-1, a_below, b_above), end(1, a_above, b_below)
+    below, above = (margin / size for margin in a.unknown)
+    return end(-1, a_below, b_above) - below, end(1, a_above, b_below) + above
 
 
 def _wilson(rate: float, variance: float, rows: float, t: float) -> tuple[float, float]:

@@ -35,7 +35,7 @@ def retrace(
         name: setup.start(origin.policy, range(min(origin.runs, most_runs)))
         for name, origin in origins.items()
     }
-    jobs, prepared, describe = arrange(teams, Traffic(setup.source.open()), setup)
+    jobs, prepared, describe, _ = arrange(teams, Traffic(setup.open()), setup)
     for stretch, events, contexts in prepared:
         describe(stretch.log)
         for team in teams.values():

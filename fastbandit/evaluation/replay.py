@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from fastbandit.evaluation.cluster import run_tasks, worker_count
-from fastbandit.evaluation.guests import Chooser, as_policy
+from fastbandit.evaluation.guests import Chooser, as_given, as_policy
 from fastbandit.evaluation.origin import Origin
 from fastbandit.evaluation.playing import Setup, play
 from fastbandit.evaluation.result import Comparison, Result
@@ -66,7 +66,9 @@ def compare(
     starts = {name: as_policy(policy)._copies(1)[0] for name, policy in policies.items()}
     width = max(policy._schema.width if policy._schema else 0 for policy in starts.values())
     source = Source.of(log)
-    setup = Setup(source.held() if executor is None else source.for_workers(), key, delay, width)
+    source = source.held() if executor is None else source.for_workers()
+    trained = {name: own for name, policy in starts.items() if _has_learnt(own := as_given(policy))}
+    setup = Setup(source, key, delay, width, trained)
     if executor is None:
         played = play(setup, {name: (p, range(runs)) for name, p in starts.items()}, thread_count())
     else:
@@ -74,6 +76,11 @@ def compare(
         played = Played.join(run_tasks(executor, [partial(play, setup, s, 1) for s in shares]))
     origins = {name: Origin(setup, policy, runs) for name, policy in starts.items()}
     return summarise(played, origins, level)
+
+
+def _has_learnt(policy: Any) -> bool:
+    sample = policy._training_sample if isinstance(policy, Policy) else None
+    return sample is not None and (sample.learnt > 0 or sample.is_partial)
 
 
 def _share_out(

@@ -35,10 +35,11 @@ class Result:
     estimator: str = "replay"
     effective_size: float | None = None  # of importance weights: as many equal rows would do
     _origin: Any = field(default=None, compare=False)
+    _findings: Any = field(default=None, compare=False)  # its own and the logger's
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON can hold them: None stands for NaN and for an open end."""
-        names = [f.name for f in fields(self) if f.name not in ("policies", "_origin")]
+        names = [f.name for f in fields(self) if f.name != "policies" and f.name[0] != "_"]
         figures = {name: as_plain(getattr(self, name)) for name in names}
         return {**figures, "runs": len(self.policies)}
 
@@ -65,6 +66,7 @@ class Difference:
     value: float
     interval: tuple[float, float]
     verdict: Verdict
+    reason: str | None = None  # why there is no verdict, if not for noise
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,6 +154,10 @@ class Comparison(Mapping[str, Result]):
             reason = [f"Inconclusive: {result.reason}"] if result.verdict == "inconclusive" else []
             for remark in (*reason, *result.notes):
                 concerned.setdefault(remark, []).append(str(name))
+        reasons, first = {result.reason for result in self.values()}, next(iter(self))
+        for name, gap in self.differences.items():
+            if gap.reason and gap.reason not in reasons:
+                concerned.setdefault(f"Against {first}: {gap.reason}", []).append(str(name))
         return [
             remark if len(names) == len(self) else f"[{', '.join(names)}] {remark}"
             for remark, names in concerned.items()

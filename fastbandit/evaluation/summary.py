@@ -10,16 +10,22 @@ import numpy as np
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.guests import as_given
 from fastbandit.evaluation.intervals import Clicks, Estimate
+from fastbandit.evaluation.logger_profile import LoggerProfile
 from fastbandit.evaluation.result import Comparison, Result
 from fastbandit.evaluation.traffic import Findings
 from fastbandit.evaluation.verdicts import (
+    ADVICE,
     FEWEST_CLICKS,
     FEWEST_ROWS,
+    HIDDEN_CHANGES,
     Evidence,
     Finding,
+    Training,
     judge_overlap,
     pair_with_first,
 )
+from fastbandit.policies.averaging import Random
+from fastbandit.policies.base import Policy
 from fastbandit_kernels.replay import Events, Run
 
 
@@ -29,6 +35,7 @@ class Tally(Evidence):
 
     seconds: dict[str, float] = field(default_factory=dict)
     sums: Floats = field(default_factory=lambda: np.zeros((2, 1)))
+    earlier_sums: Floats | None = None  # of the earlier half, if the logger changed
 
     def add(self, events: Events) -> None:
         self.sums = self.sums + events.sums
@@ -47,11 +54,12 @@ class Outcome:
     matched: int
     rejected: int
     total_reward: float
+    earlier_sums: Floats | None
 
     @classmethod
-    def of(cls, run: Run) -> "Outcome":
-        policy = as_given(run.policy)
-        return cls(run.number, policy, run.sums, run.matched, run.rejected, run.total_reward)
+    def of(cls, run: Run, earlier_sums: Floats | None) -> "Outcome":
+        counts = run.matched, run.rejected, run.total_reward
+        return cls(run.number, as_given(run.policy), run.sums, *counts, earlier_sums)
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Played:
     teams: dict[str, list[Outcome]]
     tally: Tally
     findings: Findings
+    logger: LoggerProfile
 
     @classmethod
     def join(cls, shares: Sequence["Played"]) -> "Played":
@@ -69,36 +78,63 @@ class Played:
             for name, team in share.teams.items():
                 teams[name] = sorted([*teams.get(name, []), *team], key=lambda run: run.number)
                 seconds[name] = seconds.get(name, 0) + share.tally.seconds[name]
-        return cls(teams, replace(shares[0].tally, seconds=seconds), shares[0].findings)
+        return replace(shares[0], teams=teams, tally=replace(shares[0].tally, seconds=seconds))
 
 
 def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Comparison:
     teams = {name: played.teams[name] for name in origins}
     tally, findings = played.tally, played.findings
-    baseline = _estimate(tally.sums[None], tally.events, tally.clicks)
-    assert baseline is not None
+    logger = _logger_finding(played)
     results, found = {}, {}
     for name, runs in teams.items():
         matched = float(np.mean([run.matched for run in runs]))
         estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.clicks)
         counted = (estimate.rows, estimate.groups, estimate.value) if estimate else (0, 0, 0)
-        found[name] = Finding(
-            estimate, _check_support(runs, tally, findings) or tally.doubt(*counted)
-        )
+        doubt = _check_support(runs, tally, findings) or tally.doubt(*counted)
+        doubt = doubt or (HIDDEN_CHANGES if played.logger.hides_changes else None)
+        training, later = _training(origins[name].policy, matched, tally.events), None
+        if logger.later:
+            sums = np.array([run.sums - run.earlier_sums for run in runs])  # type: ignore[operator]
+            later = _estimate(sums, matched / 2, tally.clicks)
+        found[name] = Finding(estimate, doubt, training, later)
         survived = tally.events - round(float(np.mean([run.rejected for run in runs])))
         results[name] = Result(
-            **found[name].against(baseline, level),
+            **found[name].against(logger, level),
             n_events=tally.events,
             n_survived=survived,
             n_matched=round(matched),
             total_reward=float(np.mean([run.total_reward for run in runs])),
             binary=tally.binary,
             events_per_second=tally.events * len(runs) / tally.seconds[name],
-            notes=(*_notes(runs, survived, matched, tally), *findings.notes),
+            notes=(*_notes(runs, survived, matched, played), *findings.notes),
             policies=[run.policy for run in runs],
             _origin=origins[name],
         )
     return Comparison(results, pair_with_first(found, level))
+
+
+def _logger_finding(played: Played) -> Finding:
+    tally, profile, doubt, later = played.tally, played.logger, None, None
+    if tally.earlier_sums is not None:
+        later = _estimate((tally.sums - tally.earlier_sums)[None], tally.events / 2, tally.clicks)
+    if profile.slots > 1 and (profile.fills_pools or not profile.is_uniform):
+        doubt = (
+            "Replay lets a policy choose its best arm for every slot, while the logger had to "
+            f"fill a slate with different ones. {ADVICE}"
+        )
+    # A logger that is not uniform has learnt, or was set up, from who knows how many events.
+    training = Training(0 if profile.is_uniform else math.inf)
+    return Finding(_estimate(tally.sums[None], tally.events, tally.clicks), doubt, training, later)
+
+
+def _training(start: Policy, matched: float, events: int) -> Training:
+    if isinstance(start, Random) or start.epsilon == 1:
+        return Training()
+    given = as_given(start)
+    learnt = float(given._export()["total_weight"]) if isinstance(given, Policy) else 0
+    # A policy that knows ten times the log, and never forgets, has little to learn from it.
+    is_settled = learnt >= 10 * events and not getattr(given, "half_life", None)
+    return Training(learnt + matched, not is_settled)
 
 
 def _estimate(sums: Floats, rows: float, clicks: Clicks | None) -> Estimate | None:
@@ -141,8 +177,10 @@ def _check_support(runs: list[Outcome], tally: Tally, findings: Findings) -> str
     return judge_overlap(judged, slack, findings, type(runs[0].policy).__name__)
 
 
-def _notes(runs: list[Outcome], survived: int, matched: float, tally: Tally) -> list[str]:
-    notes = []
+def _notes(runs: list[Outcome], survived: int, matched: float, played: Played) -> list[str]:
+    notes, tally = [], played.tally
+    if played.logger.slots > 1:
+        notes.append("Each slot counts as a decision of its own; evaluate judges whole slates.")
     if survived < tally.events:
         too_few = matched < FEWEST_ROWS or matched * tally.unusual / tally.events < FEWEST_CLICKS
         notes.append(

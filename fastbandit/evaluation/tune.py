@@ -11,6 +11,7 @@ import numpy as np
 from fastbandit.evaluation.replay import compare
 from fastbandit.evaluation.result import Comparison, Result
 from fastbandit.evaluation.source import Source, split
+from fastbandit.evaluation.verdicts import as_best_of, is_clearly_ahead
 from fastbandit.policies.base import Policy
 from fastbandit.settings import number, random_key
 
@@ -25,17 +26,26 @@ class Tuned:
     result: Result  # of those settings on the later part, which had no say in picking them
     table: Comparison  # of all settings on the earlier part, best first, which flatters the best
 
+    @property
+    def tied(self) -> list[str]:
+        """The other settings, as named in `table`, that the log can't tell from the best."""
+        (_, best), *others = self.table.items()
+        return [name for name, other in others if not is_clearly_ahead(best, other)]
+
     def to_dict(self) -> dict[str, Any]:
         params = {
             name: value if isinstance(value, str | int | float | None) else repr(value)
             for name, value in self.params.items()
         }
-        return {"params": params, "result": self.result.to_dict(), "table": self.table.to_dict()}
+        parts = {"result": self.result.to_dict(), "table": self.table.to_dict()}
+        return {"params": params, "tied": self.tied, **parts}
 
     def __repr__(self) -> str:
-        best = next(iter(self.table))
+        (best, earlier), tied = next(iter(self.table.items())), len(self.tied)
+        doubt = f", but the log can't tell it from {tied} other{'s' * (tied > 1)}" * bool(tied)
         return (
-            f"{best} did best on the earlier part. On the later part, which had no say:\n\n"
+            f"{best} did best on the earlier part, over {earlier.n_matched:,} decisions{doubt}.\n"
+            "On the later part, which had no say:\n\n"
             f"{Comparison({best: self.result}, {})}\n\n"
             f"The earlier part, where picking the best flatters it:\n\n{self.table}"
         )
@@ -77,13 +87,18 @@ def tune(
         "executor": executor,
     }
     tried = compare(policies, earlier, **options)
-    ranked = sorted(tried, key=lambda name: -np.nan_to_num(tried[name].value, nan=-math.inf))
+    ranked = sorted(tried, key=lambda name: _rank(tried[name]))
     best = ranked[0]
     if math.isnan(tried[best].value):
         raise ValueError("no setting matched any event of the earlier part: the log is too small")
     result = compare({best: policies[best]}, later, **options)[best]
-    table = Comparison({name: tried[name] for name in ranked}, {})
+    table = Comparison({name: as_best_of(tried[name], len(tried)) for name in ranked}, {})
     return Tuned(policies[best], settings[best], result, table)
+
+
+def _rank(result: Result) -> tuple[bool, bool, float]:
+    """A value that the log can't support, as from a handful of matches, never beats a sound one."""
+    return math.isnan(result.value), bool(result._findings[0].doubt), -result.value
 
 
 def _expand(grid: Grid) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,19 @@ from fastbandit.evaluation.intervals import (
     difference_interval,
     lift_interval,
 )
-from fastbandit.evaluation.result import Difference, Verdict
+from fastbandit.evaluation.result import Difference, Result, Verdict
 from fastbandit.evaluation.traffic import WHOLE, Findings
 
 # Below these, in the rows that count for a policy, no interval deserves to be called a verdict.
 FEWEST_ROWS = 30
 FEWEST_CLICKS = 10
+TRAINING_GAP = 1.5  # one policy has learnt more than another if from this many times the events
+ADVICE = "Fit it on the earlier part of the log, and evaluate it on the rest."
+HIDDEN_CHANGES = (
+    "The log is said to be uniform over all its arms, but their shares change along it, so a "
+    "policy's matches come from some parts more than others. Give each event's candidates; or, "
+    "if the rows are sorted by arm, give their times or shuffle them."
+)
 _REASONS = {
     "better": "It earns more than the logger did.",
     "worse": "It earns less than the logger did.",
@@ -70,28 +77,38 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Training:
+    """How many events a side of a comparison had learnt from by the end."""
+
+    events: float = 0.0
+    is_cut_short: bool = False  # live, it would have learnt from many more than replay gave it
+
+    def is_outmatched_by(self, other: "Training") -> bool:
+        return self.is_cut_short and other.events > TRAINING_GAP * self.events
+
+
+@dataclass(frozen=True)
 class Finding:
+    """What a log shows of one policy, or of its logger."""
+
     estimate: Estimate | None  # None if no row counted
-    doubt: str | None
+    doubt: str | None = None  # why it can't be compared with anything
+    training: Training = Training()
+    later: Estimate | None = None  # on the later half of the log, if the logger changed
 
     @property
     def value(self) -> float:
         return self.estimate.value if self.estimate else math.nan
 
-    def gap(self, other: Estimate | None, level: float) -> Interval:
-        return (
-            difference_interval(self.estimate, other, level)
-            if self.estimate and other
-            else UNBOUNDED
-        )
-
-    def against(self, baseline: Estimate, level: float) -> dict[str, Any]:
+    def against(self, logger: "Finding", level: float) -> dict[str, Any]:
         """The fields of a Result that compare it with the logger."""
-        estimate, verdict = self.estimate, _verdict(self.gap(baseline, level), self.doubt)
+        estimate, baseline = self.estimate, logger.estimate
+        assert baseline is not None
         lift = lift_range = None
         if baseline.value:
             lift = (self.value - baseline.value) / abs(baseline.value)
             lift_range = lift_interval(estimate, baseline, level) if estimate else UNBOUNDED
+        verdict, reason = self.verdict_against_logger(logger, level)
         return {
             "value": self.value,
             "interval": estimate.interval(level) if estimate else UNBOUNDED,
@@ -99,19 +116,74 @@ class Finding:
             "lift": lift,
             "lift_interval": lift_range,
             "verdict": verdict,
-            "reason": self.doubt or _REASONS[verdict],
+            "reason": reason,
             "level": level,
+            "_findings": (self, logger),
         }
+
+    def verdict_against_logger(self, logger: "Finding", level: float) -> tuple[Verdict, str]:
+        verdict = _verdict(_gap(self.estimate, logger.estimate, level))
+        if self.doubt:
+            return "inconclusive", self.doubt
+        # Only a policy that has nothing to learn, and loses, escapes a doubt about the logger.
+        if logger.doubt and (verdict != "worse" or self.training.is_cut_short):
+            return "inconclusive", logger.doubt
+        if verdict != "better" and self.training.is_outmatched_by(logger.training):
+            return "inconclusive", (
+                "Replay teaches a policy only the events that it matches, while this logger may "
+                "have learnt from the whole log or more. A policy may trail for that alone. "
+                + ADVICE
+            )
+        if verdict == "inconclusive" or not logger.later:
+            return verdict, _REASONS[verdict]
+        if _verdict(_gap(self.later, logger.later, level)) != verdict:
+            return "inconclusive", (
+                f"It earns {'more' if verdict == 'better' else 'less'} than the logger over the "
+                "whole log, but the logger changed as it went, and in the later half the log "
+                "shows no such gap. Judge it on more of the logger's recent events."
+            )
+        return verdict, _REASONS[verdict]
+
+    def objection(self, rival: "Finding") -> str | None:
+        """Why a lead of this policy over the rival would prove nothing."""
+        if rival.training.is_outmatched_by(self.training):
+            return (
+                f"The policy that leads has learnt from {self.training.events:,.0f} events and "
+                f"the other from {rival.training.events:,.0f}, which may be all of its lead. "
+                "Fit both on the earlier part of the log, and evaluate them on the rest."
+            )
+        return self.doubt or rival.doubt
 
 
 def pair_with_first(findings: Mapping[str, Finding], level: float) -> dict[str, Difference]:
     (_, first), *others = findings.items()
     differences = {}
     for name, own in others:
-        gap = own.gap(first.estimate, level)
-        verdict = _verdict(gap, own.doubt or first.doubt)
-        differences[name] = Difference(own.value - first.value, gap, verdict)
+        gap = _gap(own.estimate, first.estimate, level)
+        verdict, reason = _verdict(gap), own.doubt or first.doubt
+        if not reason and verdict != "inconclusive":
+            reason = own.objection(first) if verdict == "better" else first.objection(own)
+        verdict = "inconclusive" if reason else verdict
+        differences[name] = Difference(own.value - first.value, gap, verdict, reason)
     return differences
+
+
+def as_best_of(result: Result, count: int) -> Result:
+    """With "better" only if it survives being picked from so many, by Bonferroni's correction."""
+    if result.verdict != "better" or result._findings is None:
+        return result
+    own, logger = result._findings
+    if own.verdict_against_logger(logger, 1 - (1 - result.level) / count)[0] == "better":
+        return result
+    reason = f"The best of {count} can lead the logger by this much through luck alone."
+    return replace(result, verdict="inconclusive", reason=reason)
+
+
+def is_clearly_ahead(result: Result, rival: Result) -> bool:
+    """Without pairing, so their intervals must not overlap."""
+    if result._findings and rival._findings and result._findings[0].objection(rival._findings[0]):
+        return False
+    return result.interval[0] > rival.interval[1]
 
 
 def judge_overlap(judged: float, slack: float, findings: Findings, name: str) -> str | None:
@@ -133,7 +205,9 @@ def judge_overlap(judged: float, slack: float, findings: Findings, name: str) ->
     )
 
 
-def _verdict(gap: Interval, doubt: str | None) -> Verdict:
-    if doubt or gap[0] <= 0 <= gap[1]:
-        return "inconclusive"
-    return "better" if gap[0] > 0 else "worse"
+def _gap(one: Estimate | None, other: Estimate | None, level: float) -> Interval:
+    return difference_interval(one, other, level) if one and other else UNBOUNDED
+
+
+def _verdict(gap: Interval) -> Verdict:
+    return "better" if gap[0] > 0 else "worse" if gap[1] < 0 else "inconclusive"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fastbandit.evaluation.result import Comparison, Verdict, _measure, _with_interval
+from fastbandit.evaluation.verdicts import as_best_of, is_clearly_ahead
 from fastbandit.report.labels import short_labels
 
 
@@ -14,12 +15,13 @@ class Advice:
 
 
 def advise(comparison: Comparison) -> Advice:
-    winners = [name for name, result in comparison.items() if result.verdict == "better"]
+    results = {name: as_best_of(result, len(comparison)) for name, result in comparison.items()}
+    winners = [name for name, result in results.items() if result.verdict == "better"]
     if not winners:
-        if all(result.verdict == "worse" for result in comparison.values()):
+        if all(result.verdict == "worse" for result in results.values()):
             grounds = "Every policy here earns less than the one that wrote the log."
             return Advice("worse", "Keep the logger", grounds)
-        reasons = [r.reason for r in comparison.values() if r.verdict == "inconclusive"]
+        reasons = [r.reason for r in results.values() if r.verdict == "inconclusive"]
         grounds = " ".join(["No policy is shown to beat the logger.", *dict.fromkeys(reasons)])
         return Advice("inconclusive", "This log can't tell which policy to ship", grounds)
 
@@ -35,7 +37,11 @@ def advise(comparison: Comparison) -> Advice:
             "estimates tends to be a little lucky."
         )
         return Advice("better", f"Ship {label}, though its lead is not certain", grounds)
-    grounds += " It is clearly ahead of every other policy here." * bool(others)
+    if others:
+        grounds += " It is clearly ahead of every other policy here"
+        if best.estimator == "replay":
+            grounds += f", over the {best.n_matched:,} decisions that replay gave it"
+        grounds += "."
     return Advice("better", f"Ship {label}", grounds)
 
 
@@ -46,4 +52,4 @@ def _beats(comparison: Comparison, name: str, other: str) -> bool:
         return paired[name].verdict == "better"
     if name == first and other in paired:
         return paired[other].verdict == "worse"
-    return comparison[name].interval[0] > comparison[other].interval[1]
+    return is_clearly_ahead(comparison[name], comparison[other])

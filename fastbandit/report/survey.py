@@ -27,7 +27,7 @@ class Survey:
 
     @classmethod
     def of(cls, setup: Setup) -> "Survey":
-        traffic, rng = Traffic(setup.source.open()), np.random.default_rng(0)
+        traffic, rng = Traffic(setup.open()), np.random.default_rng(0)
         events, times = 0, None
         rows, draws = np.empty(0, np.int64), np.empty(0)
         for stretch in traffic.stretches(setup.width):

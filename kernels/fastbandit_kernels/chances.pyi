@@ -13,5 +13,6 @@ def chance_rows(
     depths: NDArray[np.int32],
     draws: int,
     key: int,
+    every_slot: bool = False,
 ) -> NDArray[np.float64]: ...
 def score_rows(policy: Entry, contexts: NDArray[np.float64]) -> NDArray[np.float64]: ...

@@ -20,11 +20,13 @@ cnp.import_array()
 
 
 def chance_rows(
-    Entry policy not None, contexts, list lists not None, which, depths, int draws, uint64_t key
+    Entry policy not None, contexts, list lists not None, which, depths, int draws, uint64_t key,
+    bint every_slot=False,
 ):
     """Row i: the chance of each of lists[which[i]] in the slot that has depths[i] before it.
 
-    Those earlier slots are sampled, `draws` times. Nothing else may be using the policy.
+    Those earlier slots are sampled, `draws` times. With `every_slot`, each of them has a row of
+    the table too. Nothing else may be using the policy.
     """
     cdef Py_ssize_t rows = len(which), width = max(map(len, lists)), row
     cdef list pools = [policy.roster.pool(tuple(arms)) for arms in lists]
@@ -32,8 +34,9 @@ def chance_rows(
     cdef const double* context = doubles(contexts, rows * policy.estimator.inputs)
     cdef const int* code = ints(which, rows)
     cdef const int* depth = ints(depths, rows)
-    table = np.zeros((rows, width))
-    cdef double* out = doubles(table, rows * width)
+    table = np.zeros((rows + (depths.sum() if every_slot else 0), width))
+    cdef double* out = doubles(table, table.size)
+    cdef Py_ssize_t stride = width if every_slot else 0
     cdef Pool pool
     cdef int draw, count
     for row in range(rows):
@@ -44,14 +47,16 @@ def chance_rows(
             work.query.context = context + row * policy.estimator.inputs
             add_chances(
                 policy, work, pool, depth[row], substream(substream(key, row), draw),
-                1.0 / count, out + row * width,
+                1.0 / count, out, stride,
             )
             PyErr_CheckSignals()
+        out += width + depth[row] * stride
     return table
 
 
 cdef int add_chances(
-    Entry policy, Workspace work, Pool pool, int depth, Stream stream, double share, double* out
+    Entry policy, Workspace work, Pool pool, int depth, Stream stream, double share, double* out,
+    Py_ssize_t stride,
 ) except -1:
     cdef Query* query = work.offer(pool.slots, pool.count)
     cdef int* slots = work.spare_ints
@@ -63,6 +68,9 @@ cdef int add_chances(
     policy.estimator.read(query)
     policy.agent.chances(query)
     for i in range(depth):
+        for at in range(left if stride else 0):
+            out[places[at]] += share * query.chances[at]
+        out += stride
         at = draw_from(query.chances, left, substream(stream, i))
         policy.agent.observe(query, at, 0)
         left -= 1

@@ -84,41 +84,38 @@ def sum_terms(
     ratios: Floats,
     rewards: Floats,
     modelled: tuple[Floats, Floats],
+    moved: tuple[Floats, Floats],
     weights: Floats,
     slates: NDArray[np.int64],
-    chain: NDArray[np.int64],
     threshold: float,
     is_smooth: bool,
 ) -> Floats:
     """(GROUPS, 10) sums for every estimator. An empty array stands for one that the log lacks.
 
-    `modelled` is the prediction for the logged arm, and for the target's choice. `chain` orders
-    the rows slot by slot, where a ratio is conditional on its slate's earlier ones.
+    `modelled` is the prediction for the logged arm, and for the target's choice. `moved` is the
+    weight and the reward that a row takes over from its slate's earlier slots.
     """
-    sums, (predicted, expected) = np.zeros((GROUPS, 10)), modelled
-    ratio, last = 1.0, -1
-    for i in range(len(ratios)):
-        row = chain[i] if len(chain) else i
-        slate = slates[row] if len(slates) else row
-        before = ratio if len(chain) and slate == last else 1.0
-        ratio, last = before * ratios[row], slate
-        own, reward, group = (
-            weights[row] if len(weights) else 1.0,
-            rewards[row],
-            sums[slate % GROUPS],
-        )
+    sums, (predicted, expected), (moved_weights, moved_rewards) = (
+        np.zeros((GROUPS, 10)),
+        modelled,
+        moved,
+    )
+    for row in range(len(ratios)):
+        group = sums[(slates[row] if len(slates) else row) % GROUPS]
+        own, ratio, reward = weights[row] if len(weights) else 1.0, ratios[row], rewards[row]
+        weight, taken = ratio, 0.0
+        if len(moved_weights):
+            weight, taken = ratio + moved_weights[row], moved_rewards[row]
         group[EVENTS] += own
         group[REWARD] += own * reward
-        group[WEIGHT] += own * ratio
-        group[WEIGHT_SQUARED] += (own * ratio) ** 2
-        group[WEIGHTED] += own * ratio * reward
-        group[MATCHED] += ratio > 0
+        group[WEIGHT] += own * weight
+        group[WEIGHT_SQUARED] += (own * weight) ** 2
+        group[WEIGHTED] += own * (ratio * reward + taken)
+        group[MATCHED] += weight > 0
         if len(predicted):
             kept = 1 / (1 + (ratio / threshold) ** 2) if is_smooth else 1.0 * (ratio <= threshold)
-            direct, correction = (
-                own * before * expected[row],
-                own * ratio * (reward - predicted[row]),
-            )
+            direct = own * (expected[row] + taken)
+            correction = own * ratio * (reward - predicted[row])
             group[DIRECT] += direct
             group[ROBUST] += direct + correction
             group[TAMED] += direct + kept * correction
