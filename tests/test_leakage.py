@@ -124,7 +124,9 @@ def test_logs_sorted_by_arm_are_told_apart_by_their_rewards():
     assert_refused(policy, first)
 
 
-@pytest.mark.parametrize("options", [{}, {"levels": 2, "timestamps": np.arange(N) // 5}])
+@pytest.mark.parametrize(
+    "options", [{}, {"levels": 2}, {"levels": 2, "timestamps": np.arange(N) // 5}]
+)
 def test_a_random_split_is_known(options):
     log, rows = noise(2, **options), np.random.default_rng(0).permutation(N)
     policy = fb.fit(fb.LinUCB(2), log[rows[:3000]])

@@ -17,7 +17,7 @@ from fastbandit.evaluation.traffic import require_propensities, slate_numbers
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit_kernels import event_matching as matching
-from fastbandit_kernels.event_matching import BY_ID, BY_TIME, LABEL_MASK, REWARD_MASK
+from fastbandit_kernels.event_matching import BY_ID, BY_ROW, BY_TIME, LABEL_MASK, REWARD_MASK
 from fastbandit_kernels.training_sample import TrainingSample
 
 Ints: TypeAlias = NDArray[np.int64]
@@ -80,6 +80,8 @@ def training_rows(policy: Policy, log: Log) -> Mask:
     found = []
     for order in orders:
         places, at = _match(sample, rows[order], surprise[order], _has_unique_ids(log))
+        if not len(at):
+            places, at = _match_by_row_number(sample, rows[order], surprise[order], log[order])
         if len(at):
             found.append(learnt := np.zeros(len(log), bool))
             learnt[np.arange(len(log))[order][_span(numbers, places, at)]] = True
@@ -89,18 +91,30 @@ def training_rows(policy: Policy, log: Log) -> Mask:
 
 
 def label_batch(sample: TrainingSample, batch: Log) -> None:
-    """Gives the events that it has just counted their decision ids or times."""
-    sample.label_since(sample.learnt - len(batch), lambda rows: _labels(batch[rows]))
+    """Gives the events that it has just counted their decision ids, times or row numbers."""
+    sample.label_since(sample.learnt - len(batch), lambda rows: _best_labels(batch[rows]))
 
 
 def note_batch(sample: TrainingSample, batch: Log, contexts: Floats) -> None:
     """Counts every event of a log as learnt. `contexts` are encoded as the policy sees them."""
-    shown = batch._offers.shown()
-    sample.note_rows(shown.levels, shown.codes, np.ascontiguousarray(batch.rewards), contexts, None)
+    offers, rewards = batch._offers, np.ascontiguousarray(batch.rewards)
+    sample.note_rows(offers.ids, offers.place, rewards, contexts, None, offers)
     label_batch(sample, batch)
 
 
-def _labels(log: Log, kinds: frozenset[int] = frozenset((BY_ID, BY_TIME))) -> Ints:
+def _best_labels(log: Log) -> Ints:
+    labels = _labels(log, {BY_ID, BY_TIME})
+    return labels if labels.any() else _row_labels(log)
+
+
+def _row_labels(log: Log) -> Ints:
+    numbers = range(len(log)) if log._row_numbers is None else log._row_numbers
+    if isinstance(numbers, range):
+        numbers = np.arange(numbers.start, numbers.stop, numbers.step)
+    return numbers * (LABEL_MASK + 1) + BY_ROW
+
+
+def _labels(log: Log, kinds: set[int]) -> Ints:
     if BY_ID in kinds and (ids := log.decision_ids) is not None:
         return matching.id_labels(ids)
     if BY_TIME in kinds and log.timestamps is not None:
@@ -121,7 +135,7 @@ def _fingerprints(log: Log, policy: Policy, sampled_labels: Ints) -> Ints:
         rows[part, CONTEXT] = matching.context_hashes(log[part]._encode(schema))
     rewards = np.ascontiguousarray(log.rewards)
     rows[:, OUTCOME] = matching.outcome_hashes(shown.levels, shown.codes, rewards)
-    rows[:, LABEL] = _labels(log, frozenset((sampled_labels & LABEL_MASK).tolist()))
+    rows[:, LABEL] = _labels(log, set((sampled_labels & LABEL_MASK).tolist()))
     return rows
 
 
@@ -142,6 +156,16 @@ def _match(sample: Ints, rows: Ints, surprise: Floats, has_unique_ids: bool) -> 
         found.append((group[places], at))
     places, at = np.hstack(found)
     return places, at
+
+
+def _match_by_row_number(sample: Ints, rows: Ints, surprise: Floats, log: Log) -> Matches:
+    """A last resort: the same event has another number in a log that was read afresh."""
+    group = np.flatnonzero(sample[:, 1 + LABEL] & LABEL_MASK == BY_ROW)
+    if not len(group):
+        return group, group
+    numbered = np.column_stack([rows[:, :LABEL], _row_labels(log)])
+    places, at = _match_in_any_order(sample[group, 1:], numbered, surprise, True)
+    return group[places], at
 
 
 def _slot_keys(events: Ints) -> Ints:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 LABEL_MASK: int
 BY_ID: int
 BY_TIME: int
+BY_ROW: int
 REWARD_MASK: int
 
 def context_hashes(contexts: NDArray[np.float64]) -> NDArray[np.int64]: ...

@@ -5,8 +5,8 @@ from libc.stdint cimport int64_t
 
 from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.fingerprints cimport (
-    ID_LABEL, LABEL_KINDS, REWARD_BITS, TIME_LABEL, Fingerprint, hash_context, hash_id,
-    hash_outcome, id_label, open_outcome, time_label
+    ID_LABEL, LABEL_KINDS, REWARD_BITS, ROW_LABEL, TIME_LABEL, Fingerprint, hash_context,
+    hash_id, hash_outcome, id_label, open_outcome, time_label
 )
 from fastbandit_kernels.training_sample cimport Sampled
 
@@ -14,8 +14,8 @@ import numpy as np
 
 cnp.import_array()
 
-LABEL_MASK, BY_ID, BY_TIME = <int>LABEL_KINDS, <int>ID_LABEL, <int>TIME_LABEL
-REWARD_MASK = (1 << REWARD_BITS) - 1
+BY_ID, BY_TIME, BY_ROW = <int>ID_LABEL, <int>TIME_LABEL, <int>ROW_LABEL
+LABEL_MASK, REWARD_MASK = <int>LABEL_KINDS, (1 << REWARD_BITS) - 1
 
 cdef enum:
     BEST = 8  # runs to report

@@ -9,16 +9,17 @@ from fastbandit_kernels.draws cimport scramble
 cdef enum:
     HASH_BITS = 52  # so that a double holds one exactly
     REWARD_BITS = 20
-    # A label's two low bits say what it is a hash of. An event without one has 0.
+    # A label's two low bits say what kind it is. An event without one has 0.
     LABEL_KINDS = 3
     TIME_LABEL = 1
     ID_LABEL = 2
+    ROW_LABEL = 3  # not hashed: a row's number in the Log that it was taken from
 
 
 cdef struct Fingerprint:
     int64_t context
     int64_t outcome  # the arm's hash, then the reward's; that is 0 for a reward not yet known
-    int64_t label  # what tells like events apart: a decision's id, or a time
+    int64_t label  # what tells like events apart: a decision's id, a time or a row's number
 
 
 cdef inline int64_t finished(uint64_t state) noexcept nogil:

@@ -19,6 +19,7 @@ class TrainingSample:
         rewards: NDArray[np.float64],
         contexts: NDArray[np.float64],
         weights: NDArray[np.float64] | None,
+        offers: object = None,
     ) -> None: ...
     def label_since(
         self, first: int, labels_of: Callable[[NDArray[np.int64]], NDArray[np.int64]]

@@ -63,8 +63,11 @@ cdef class TrainingSample:
         rows[self.count, :2] = self.learnt, self.is_partial
         return rows.astype(float)
 
-    def note_rows(self, arms, which, rewards, contexts, weights):
-        """Counts a batch, whose row i showed arms[which[i]]. Rows of weight 0 are not sampled."""
+    def note_rows(self, arms, which, rewards, contexts, weights, offers=None):
+        """Counts a batch, whose row i showed arms[which[i]]. Rows of weight 0 are not sampled.
+
+        With a log's `offers`, which[i] is a place in that row's pool.
+        """
         cdef Py_ssize_t rows = len(which), width = contexts.shape[1]
         cdef const int* code = ints(which, rows)
         cdef const double* reward = doubles(rewards, rows)
@@ -72,13 +75,21 @@ cdef class TrainingSample:
         cdef const double* weight = NULL if weights is None else doubles(weights, rows)
         cdef int64_t first = self.learnt, row = max(self.due - first, 0)
         cdef Fingerprint event
+        cdef const int* pool = NULL
+        cdef const int* members = NULL
+        cdef const cnp.int64_t* offsets = NULL
+        cdef int shown
+        if offers is not None:
+            pool, members = ints(offers.pool, rows), ints(offers.members, len(offers.members))
+            offsets = longs(offers.offsets, len(offers.offsets))
         self.learnt += rows
         while row < rows:
             if weight and not weight[row]:
                 row += 1
                 continue
             event.context, event.label = hash_context(context + row * width, width), 0
-            event.outcome = hash_outcome(hash_id(arms[code[row]]), reward[row])
+            shown = members[offsets[pool[row]] + code[row]] if pool else code[row]
+            event.outcome = hash_outcome(hash_id(arms[shown]), reward[row])
             self.keep(first + row, event)
             self.due = first + row + step_at(self.learnt, 0)
             row += step_at(self.learnt, rows - row)
