@@ -33,14 +33,17 @@ def evaluate(  # type: ignore[misc]
     threshold: float | None = None,
     seed: int | None = 0,
 ) -> Result | Comparison:
-    """The mean reward of a target that learns nothing from this log.
+    """The mean reward of a frozen target, on the events of a log that it has not learnt.
 
     `target` is a policy, or an (events, arms[, positions]) array of probabilities in the order of
     `log.arm_ids`. A dict of them gives a Comparison. `log` is anything that `read_log` takes, a
-    Log, or obp's feedback dict. `reward_model` is a scikit-learn estimator, to use instead of the
-    built-in one. "switch" and "shrinkage" lean on the model for weights above `threshold`.
+    Log, or obp's feedback dict. `estimator` is "dr", "ips", "snips", "dm", "switch" or
+    "shrinkage"; the last two lean on the reward model for weights above `threshold`.
+    `reward_model` is a scikit-learn estimator, to use instead of the built-in one. `level` is the
+    interval's, and `seed` deals the events into the model's folds.
 
-    >>> log = Log(["a", "b"] * 50, [1, 0] * 50, propensities="uniform")
+    >>> import fastbandit as fb
+    >>> log = fb.Log(["a", "b"] * 50, [1, 0] * 50, propensities="uniform")
     >>> evaluate([0.75, 0.25], log, estimator="ips").value
     0.75
     """

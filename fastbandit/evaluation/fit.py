@@ -42,11 +42,18 @@ def fit(
 ) -> Kind:
     """A copy of the policy that has learnt every event, as from `update_batch`.
 
+    `log` is a Log, or anything that `read_log` takes.
+
     With `counterfactual`, an event weighs `1 / (propensity * pool size)`, up to `max_weight`. The
     policy then learns as if from a uniform logger, and not what this one's choices imply.
 
     With an `executor`, each of a list of files is fitted by a worker, and the shards are merged.
     A policy that depends on the order of its events takes them all in one worker instead.
+
+    >>> import fastbandit as fb
+    >>> log = Log(["a", "b"] * 50, [0, 1] * 50, propensities="uniform")
+    >>> fit(fb.EpsilonGreedy(0), log).select()
+    'b'
     """
     if not isinstance(policy, Policy):
         raise TypeError(f"expected a fastbandit policy such as LinUCB(5), got {policy!r:.60}")
