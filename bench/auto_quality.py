@@ -50,7 +50,9 @@ def news():
     rows = []
     for seed in DAYS:
         day = news_day(FULL_DAY_EVENTS, seed)
-        rates = [fb.replay(kind(5), day, runs=1).value for kind in (fb.LinUCB, fb.Auto)]
+        rates = [
+            fb.replay(each, day, runs=1).value for each in (fb.LinUCB(5, alpha=0.2), fb.Auto(5))
+        ]
         rows.append([best_click_rate(seed), *rates])
     best, linucb, auto = rows = np.array(rows).T
     again = rows[:, np.random.default_rng(0).integers(len(DAYS), size=(2000, len(DAYS)))].mean(2)

@@ -40,7 +40,10 @@ def pool_of(row):
 @pytest.mark.parametrize("call", ["select", "update", "replay"])
 def test_hybrid(measure, call, library):
     log = day()[:CALLS]
-    ours, theirs = fb.HybridLinUCB(5, 5, ties="first"), TunedHybrid(5, day().arm_features)
+    ours, theirs = (
+        fb.HybridLinUCB(5, 5, alpha=0.2, ties="first"),
+        TunedHybrid(5, day().arm_features),
+    )
     ours.add_arms(day().arm_features)
     events = list(zip(log.arms.tolist(), log.rewards.tolist(), log.contexts, strict=True))
     for event in events:

@@ -12,7 +12,7 @@ from fastbandit.logs.r6_writing import write_r6a
 
 @pytest.mark.parametrize("library", ["fastbandit", "Numba"])
 def test_news_day(measure, library):
-    day, policy = news_day(), fb.LinUCB(5, ties="first")
+    day, policy = news_day(), fb.LinUCB(5, alpha=0.2, ties="first")
     offers = day._offers
     events = day.arms - FIRST_ID, day.rewards, np.c_[np.ones(len(day)), day.contexts]
     pools = offers.pool, offers.offsets, np.array(offers.ids)[offers.members] - FIRST_ID

@@ -57,7 +57,7 @@ def select_among(model, x, rows):
 def test_200_of_100_000_arms(measure_all, ids, features):
     """Each call has other candidates, and string ids are new objects, as from a request."""
     arms, rewards, contexts = traffic(features, 100_000, 300_000, seed=0)
-    ours = fb.LinUCB(features, intercept=False)
+    ours = fb.LinUCB(features, alpha=ALPHA, intercept=False)
     ours.update_batch(list(map(ids, arms.tolist())), rewards, contexts)
     theirs = TunedNumpy(features, 100_000)
     theirs.theta += 0.01
@@ -76,7 +76,10 @@ def test_200_of_100_000_arms(measure_all, ids, features):
 def test_string_ids_in_batches(measure_all):
     arms, rewards, contexts = traffic(6, 20, 100_000, seed=0)
     names = np.array([f"article-{arm}" for arm in range(20)])[arms].tolist()
-    row_of, ours = {f"article-{arm}": arm for arm in range(20)}, fb.LinUCB(6, intercept=False)
+    row_of, ours = (
+        {f"article-{arm}": arm for arm in range(20)},
+        fb.LinUCB(6, alpha=ALPHA, intercept=False),
+    )
 
     def update():
         rows = np.fromiter(map(row_of.__getitem__, names), int, len(names))
@@ -125,7 +128,7 @@ def test_another_pool_on_every_line(measure_all):
         events = shown, rewards, contexts, np.arange(rows), offsets, pools.ravel()
         return loop_replay(model.inverse, model.theta, *events)
 
-    policy = fb.LinUCB(6, intercept=False)
+    policy = fb.LinUCB(6, alpha=ALPHA, intercept=False)
     jobs = {"fastbandit": (lambda: fb.replay(policy, log, runs=1), rows), "Numba": (textbook, rows)}
     measure_all(TABLE, "another pool each line, replay", jobs)
 

@@ -16,6 +16,10 @@ def number(name: str, value: Any, low: float, high: float = 1e30) -> float:
     return float(value)
 
 
+def number_or_none(name: str, value: Any, low: float, high: float = 1e30) -> float | None:
+    return None if value is None else number(name, value, low, high)
+
+
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, got {value!r:.60}")

@@ -192,12 +192,15 @@ def test_update_batch_repeats_single_calls(make, name, rows):
 
 
 def test_a_weight_scales_an_event(make):
+    before = trained(make).scores(X)
+    arm = max(before, key=lambda each: sum(before[each]))  # so that it trains the expert on show
+
     def mean_after(weight):
         policy = trained(make)
-        policy.update("a", 1, X, weight=weight)
-        return policy.scores(X)["a"].mean
+        policy.update(arm, 1, X, weight=weight)
+        return policy.scores(X)[arm].mean
 
-    assert trained(make).scores(X)["a"].mean == mean_after(0) < mean_after(0.5) < mean_after(3)
+    assert before[arm].mean == mean_after(0) < mean_after(0.5) < mean_after(3)
 
 
 @all_but(FADING | ONLINE | AUTO | {"LogisticUCB"})  # where a weighted event is one step

@@ -8,7 +8,7 @@ from fastbandit.evaluation.news import news_day
 
 
 def team(experts=2, **options):
-    return fb.Hierarchical(fb.LinUCB(5, alpha=0.3), [fb.LinUCB(5)] * experts, **options)
+    return fb.Hierarchical(fb.LinUCB(5, alpha=0.3), [fb.LinUCB(5, alpha=0.2)] * experts, **options)
 
 
 @pytest.mark.usefixtures("every_build")

@@ -251,7 +251,7 @@ def test_threads_share_a_joiner():
 @pytest.mark.usefixtures("every_build")
 @pytest.mark.parametrize("features", [5, 20])
 def test_corrections_stay_within_1e9_of_exact_on_ill_scaled_features(features):
-    rng, joiner = np.random.default_rng(0), fb.Joiner(fb.LinUCB(features), 10)
+    rng, joiner = np.random.default_rng(0), fb.Joiner(fb.LinUCB(features, alpha=0.2), 10)
     column = 1e5 + 100 * rng.normal(size=500)
     rows = np.c_[rng.random((500, features - 3)), column, column, 1.7e9 + 100 * np.arange(500)]
     decisions, rewards = [show(joiner, ["a"], x=x) for x in rows], rng.integers(2, size=500)

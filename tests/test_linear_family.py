@@ -71,7 +71,7 @@ def test_logistic(width):
 
 def described_hybrid(seed, width, **options):
     traits = dict(zip(ARMS, np.random.default_rng(seed).normal(size=(4, 2)), strict=True))
-    policy = fb.HybridLinUCB(width, 2, l2=2, **options)
+    policy = fb.HybridLinUCB(width, 2, alpha=0.2, l2=2, **options)
     policy.add_arms(traits)
     return policy, traits
 
@@ -133,7 +133,7 @@ def test_half_life_fades_every_arm_towards_its_prior(seed, width, half_life, bat
     events, x = events_of(seed, width)
     faded = with_fading(events, half_life)
     reference = taught(naive.LinUCB(width), faded)
-    policy = taught(fb.LinUCB(width, half_life=half_life), events, batched)
+    policy = taught(fb.LinUCB(width, alpha=0.2, half_life=half_life), events, batched)
     assert_scores(policy, x, lambda arm: reference.score(arm, x))
     policy = taught(fb.LinTS(width, half_life=half_life), events, batched)
     assert_scores(policy, x, lambda arm: naive.lints_score(faded, arm, x, 0.5))

@@ -18,7 +18,7 @@ def contexts(rng, rows, features, density=1.0):
 
 def pair(rng, features, arms, rows, density=1.0, **settings):
     ours, reference = (
-        fb.LinUCB(features, ties="first", **settings),
+        fb.LinUCB(features, ties="first", **{"alpha": 0.2} | settings),
         naive.LinUCB(features, **settings),
     )
     shown, rewards = rng.integers(arms, size=rows), rng.normal(size=rows)
@@ -90,7 +90,9 @@ def test_replay_equals_the_textbook_loop(features, arms, intercept):
     shown = [rng.choice(pool) for pool in offered]
     rewards, seen = rng.normal(size=events), contexts(rng, events, features)
     log = fb.Log(shown, rewards, seen, candidates=offered, propensities="uniform")
-    result = fb.replay(fb.LinUCB(features, intercept=intercept, ties="first"), log, runs=1)
+    result = fb.replay(
+        fb.LinUCB(features, alpha=0.2, intercept=intercept, ties="first"), log, runs=1
+    )
     reference = naive.LinUCB(features, intercept=intercept)
     assert (result.n_matched, result.total_reward) == naive.replay(
         reference, shown, rewards, seen, offered
@@ -114,7 +116,7 @@ def ill_scaled(kind, rows, rng):
 def test_ill_scaled_features_stay_within_1e9_of_exact(kind, batch):
     rng = np.random.default_rng(0)
     rows, rewards = ill_scaled(kind, 2000, rng), rng.integers(2, size=2000).astype(float)
-    policy = fb.LinUCB(rows.shape[1])
+    policy = fb.LinUCB(rows.shape[1], alpha=0.2)
     for start in range(0, 2000, batch):
         if batch == 1:
             policy.update("a", rewards[start], rows[start])
@@ -132,7 +134,7 @@ def test_a_million_collinear_updates_match_exact_arithmetic(batched):
     rows = np.c_[
         ill_scaled("repeated column near 1e5", 250, rng), ill_scaled("Unix time", 250, rng)
     ]
-    rewards, policy = rng.integers(2, size=250).astype(float), fb.LinUCB(9)
+    rewards, policy = rng.integers(2, size=250).astype(float), fb.LinUCB(9, alpha=0.2)
     if batched:
         policy.update_batch(np.zeros(10**6, int), np.tile(rewards, 4000), np.tile(rows, (4000, 1)))
     else:

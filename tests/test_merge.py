@@ -52,7 +52,7 @@ def test_an_arms_own_prior_counts_once():
 
 @pytest.mark.parametrize("base_rows", [0, 3, 900])
 def test_ill_scaled_models_merge_within_1e9_of_exact(base_rows):
-    rng, base = np.random.default_rng(0), fb.LinUCB(5)
+    rng, base = np.random.default_rng(0), fb.LinUCB(5, alpha=0.2)
     column = 1e5 + 100 * rng.normal(size=2000)
     rows = np.c_[rng.random((2000, 2)), column, column, 1.7e9 + 40 * np.arange(2000)]
     rewards, arms = rng.integers(2, size=2000).astype(float), np.zeros(2000, int)

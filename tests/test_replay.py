@@ -40,7 +40,7 @@ def test_one_run_equals_the_textbook_loop():
     day = news_day(4000)
     events = day.arms.tolist(), day.rewards, day.contexts, day.candidates
     for ours, reference in (
-        (fb.LinUCB(5, ties="first"), naive.LinUCB(5)),
+        (fb.LinUCB(5, alpha=0.2, ties="first"), naive.LinUCB(5)),
         (fb.UCB1(0.1, ties="first"), naive.UCB1(0.1)),
     ):
         result = fb.replay(ours, day, runs=1)

@@ -61,7 +61,8 @@ def test_settings_and_ids_keep_their_types(policy, path):
 
 def test_files_of_format_1_still_load(make, name):
     loaded, (saved, later) = fb.load(FIXTURES / f"format1-{name}.fb"), recorded_scores(name)
-    assert (repr(loaded), loaded.arms) == (repr(make()), trained(make).arms)
+    assert make()._is_continued_by(loaded)
+    assert loaded.arms == trained(make).arms
     np.testing.assert_allclose(scores(loaded), saved, rtol=1e-9)
     loaded.update_batch(*traffic(1, seed=3))
     np.testing.assert_allclose(scores(loaded), later, rtol=1e-5 if name in ONLINE else 1e-9)

@@ -11,7 +11,8 @@ from fastbandit.cli.policies import Recipe, parse_values
 from fastbandit.evaluation.tune import tune as pick
 from fastbandit.policies.base import Policy
 
-USUAL_GRIDS = {
+# These suit clicks. A default that follows the rewards' scale is tried beside them.
+USUAL_GRIDS: dict[str, list[float | None]] = {
     "alpha": [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2],
     "temperature": [0.0005, 0.002, 0.005, 0.02, 0.1],
     "epsilon": [0, 0.02, 0.05, 0.1, 0.2],
@@ -65,5 +66,6 @@ def tune(
 
         for name in grid:
             recipe.check_setting(name)
-        grid = grid or {usual: USUAL_GRIDS[usual]}
+        follows_rewards = usual in getattr(recipe.kind, "_fixed_defaults", ())
+        grid = grid or {usual: [None] * follows_rewards + USUAL_GRIDS[usual]}
         log.show(pick(build, source, grid, executor=executor, **settings), as_json)

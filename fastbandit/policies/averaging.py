@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, Unpack
+from typing import ClassVar, Literal, Unpack
 
 from fastbandit.aliases import Arm
 from fastbandit.policies.base import FadingOptions, FadingPolicy, Setting
-from fastbandit.settings import number
+from fastbandit.policies.defaults import ScaleFreePolicy
+from fastbandit.settings import number_or_none
 from fastbandit_kernels.agents import Agent, Optimist, Uniform, softmax
-from fastbandit_kernels.counts import Averages
+from fastbandit_kernels.counts import Averages, ScaledAverages, StandardisedAverages
 
 
 class Random(FadingPolicy):
@@ -49,11 +50,13 @@ class EpsilonGreedy(FadingPolicy):
         return Optimist(Averages(self.half_life), 0)
 
 
-class UCB1(FadingPolicy):
+class UCB1(FadingPolicy, ScaleFreePolicy):
     """The top `mean + alpha·sqrt(2 ln N / n)`, untried arms first.
 
-    N counts every update of the policy, and n those of the arm. Auer, Cesa-Bianchi and Fischer
-    (2002), "Finite-time analysis of the multiarmed bandit problem".
+    N counts every update of the policy, and n those of the arm. Without `alpha` it is the standard
+    deviation of all rewards. `options` are those of `Policy`, and `half_life`.
+
+    Auer, Cesa-Bianchi and Fischer (2002), "Finite-time analysis of the multiarmed bandit problem".
 
     >>> policy = UCB1()
     >>> policy.update("old", 1.0)
@@ -62,17 +65,24 @@ class UCB1(FadingPolicy):
     """
 
     alpha = Setting()
+    _fixed_defaults: ClassVar = {"alpha": 1.0}
 
-    def __init__(self, alpha: float = 1.0, **options: Unpack[FadingOptions]) -> None:
-        super().__init__({"alpha": number("alpha", alpha, 0)}, **options)
+    def __init__(self, alpha: float | None = None, **options: Unpack[FadingOptions]) -> None:
+        super().__init__({"alpha": number_or_none("alpha", alpha, 0)}, **options)
 
     def _build_agent(self) -> Agent:
+        if self.alpha is None:
+            return Optimist(ScaledAverages(self.half_life), 1)
         # Never quite 0, so that an untried arm's infinite bonus still counts.
         return Optimist(Averages(self.half_life), self.alpha or 1e-300)
 
 
-class Softmax(FadingPolicy):
+class Softmax(FadingPolicy, ScaleFreePolicy):
     """Draws in proportion to `exp(mean / temperature)`: greedy at 0, uniform at infinity.
+
+    Without `temperature` it is the average standard error of the candidates' means, so it suits
+    rewards of any scale and falls as they come in. `options` are those of `Policy`, and
+    `half_life`.
 
     >>> policy = Softmax(1.0, arms=["a", "b"])
     >>> policy.update("b", 1.0)
@@ -81,11 +91,14 @@ class Softmax(FadingPolicy):
     """
 
     temperature = Setting()
+    _fixed_defaults: ClassVar = {"temperature": 0.1}
 
-    def __init__(self, temperature: float = 0.1, **options: Unpack[FadingOptions]) -> None:
+    def __init__(self, temperature: float | None = None, **options: Unpack[FadingOptions]) -> None:
         super().__init__(
-            {"temperature": number("temperature", temperature, 0, math.inf)}, **options
+            {"temperature": number_or_none("temperature", temperature, 0, math.inf)}, **options
         )
 
     def _build_agent(self) -> Agent:
+        if self.temperature is None:
+            return softmax(StandardisedAverages(self.half_life), 1)
         return softmax(Averages(self.half_life), self.temperature)

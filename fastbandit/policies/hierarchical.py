@@ -125,6 +125,14 @@ class Hierarchical(Policy):
         designs = [part._design() for part in self._parts]
         return type(self), designs, self.epsilon, self.ties, self._closed
 
+    def _is_continued_by(self, saved: Policy) -> bool:
+        return (
+            isinstance(saved, Hierarchical)
+            and self._design()[2:] == saved._design()[2:]
+            and len(self._parts) == len(saved._parts)
+            and all(a._is_continued_by(b) for a, b in zip(self._parts, saved._parts, strict=True))
+        )
+
 
 def _checked(router: Policy, experts: Iterable[Policy]) -> list[Policy]:
     if not np.iterable(experts):

@@ -101,6 +101,7 @@ def score_rows(Entry policy not None, contexts):
             policy.estimator.assess(query, policy.agent.alpha)
         for place in range(0 if greedy is None else count):
             query.mean[place] = greedy.loops.mean(&greedy.table, query, pool.slots[place])
+            query.mean[place] += greedy.centre
             query.spread[place] = 0
         memcpy(out + row * count, query.mean, 8 * count)
         memcpy(out + (rows + row) * count, query.spread, 8 * count)

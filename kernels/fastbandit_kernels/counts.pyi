@@ -1,11 +1,18 @@
 from collections.abc import Sequence
 from typing import final
 
+from typing_extensions import disjoint_base
+
 from fastbandit_kernels.estimator import Estimator
 
-@final
+@disjoint_base
 class Averages(Estimator):
     def __init__(self, half_life: float | None = None) -> None: ...
+
+class ScaledAverages(Averages): ...
+
+@final
+class StandardisedAverages(ScaledAverages): ...
 
 @final
 class Betas(Estimator):

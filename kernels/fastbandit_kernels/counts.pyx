@@ -6,9 +6,13 @@ from libc.math cimport INFINITY, log, sqrt
 
 from fastbandit_kernels.arrays cimport doubles
 from fastbandit_kernels.draws cimport Stream, substream
-from fastbandit_kernels.estimator cimport Estimator
+from fastbandit_kernels.estimator cimport CLOCK, Estimator
 from fastbandit_kernels.gammas cimport beta_odds, first_try, gamma_bounds
 from fastbandit_kernels.records cimport Batch, Query, head_of
+from fastbandit_kernels.scaling cimport (
+    STATS_COMMON, RewardStats, add_rewards, deviation_of, fade_stats, guess_deviation,
+    merged_stats, replace_reward, stats_in,
+)
 from fastbandit_kernels.strips cimport STRIPS, find_edges
 
 import numpy as np
@@ -27,7 +31,6 @@ cdef struct Tally:
     double inverse_root
 
 
-@cython.final
 cdef class Averages(Estimator):
     """Each arm's mean reward, 0 while untried. Its spread is UCB1's, sqrt(2 ln N / n).
 
@@ -41,7 +44,11 @@ cdef class Averages(Estimator):
         (<Tally*>self.table.heads)[0] = Tally(0, 0, 0, INFINITY)
 
     cdef void estimate(self, Query* query) noexcept nogil:
-        cdef double scale = sqrt(2 * log(self.total_weight)) if self.total_weight > 1 else 0
+        self.estimate_in(query, 1)
+
+    @cython.final
+    cdef inline void estimate_in(self, Query* query, double unit) noexcept nogil:
+        cdef double scale = unit * sqrt(2 * log(self.total_weight)) if self.total_weight > 1 else 0
         cdef const Tally* tally
         cdef int place
         for place in range(query.count):
@@ -55,6 +62,7 @@ cdef class Averages(Estimator):
         tally.reward += weight * reward
         self.derive(tally)
 
+    @cython.final
     cdef inline void derive(self, Tally* tally) noexcept nogil:
         tally.mean = tally.reward / (max(tally.weight, 1.0) if self.half_life else tally.weight)
         tally.inverse_root = 1 / sqrt(tally.weight)
@@ -99,6 +107,73 @@ cdef class Averages(Estimator):
         if (gained[..., 0] < 0).any():
             return None
         return np.column_stack([weight, reward, reward / weight, 1 / np.sqrt(weight)])
+
+
+cdef class ScaledAverages(Averages):
+    """Averages whose spread counts in standard deviations of all rewards."""
+
+    def __init__(self, half_life=None):
+        Averages.__init__(self, half_life)
+        self.shape_common(STATS_COMMON)
+
+    @cython.final
+    cdef inline double deviation(self) noexcept nogil:
+        cdef const RewardStats* stats = stats_in(self.common)
+        return deviation_of(stats) or guess_deviation(stats, self.common[<int>CLOCK])
+
+    @cython.final
+    cdef inline double shortfall(self, const Tally* tally) noexcept nogil:
+        """How far the prior of 0 holds an untried or faded arm below the mean of all rewards."""
+        if tally.weight >= 1 or (tally.weight and not self.half_life):
+            return 0
+        return (1 - tally.weight) * max(stats_in(self.common).mean, 0.0)
+
+    cdef void estimate(self, Query* query) noexcept nogil:
+        cdef int place
+        self.estimate_in(query, self.deviation())
+        for place in range(query.count if self.half_life else 0):
+            query.spread[place] += self.shortfall(<Tally*>self.table.heads + query.slots[place])
+
+    cdef void correct(
+        self, Query* query, int slot, double old, double new, double weight
+    ) noexcept nogil:
+        Averages.correct(self, query, slot, old, new, weight)
+        replace_reward(stats_in(self.common), old, new, weight)
+
+    cdef void pool(self, const Batch* batch, Py_ssize_t count) noexcept nogil:
+        Estimator.pool(self, batch, count)
+        add_rewards(stats_in(self.common), batch.rewards, batch.weights, count)
+
+    cdef void fade(self, double factor) noexcept nogil:
+        Averages.fade(self, factor)
+        fade_stats(stats_in(self.common), factor)
+
+    def merge_common(self, list states, dict base, records):
+        stats = merged_stats([state["common"] for state in states], base["common"])
+        return np.array([0, stats.weight, stats.mean, stats.m2])
+
+
+@cython.final
+cdef class StandardisedAverages(ScaledAverages):
+    """For a softmax: choosing sees the means in units of the candidates' average standard error."""
+
+    cdef void estimate(self, Query* query) noexcept nogil:
+        cdef const Tally* tally
+        cdef double errors = 0, level = stats_in(self.common).mean
+        cdef int place
+        for place in range(query.count):
+            tally = <Tally*>self.table.heads + query.slots[place]
+            query.mean[place] = tally.mean + self.shortfall(tally) - level
+            errors += min(tally.inverse_root, 1.0)
+        cdef double scale = query.count / (errors * self.deviation())
+        for place in range(query.count):
+            query.mean[place] *= scale
+
+    cdef void assess(self, Query* query, double alpha) noexcept nogil:
+        cdef int place
+        for place in range(query.count):
+            query.mean[place] = (<Tally*>self.table.heads)[query.slots[place]].mean
+            query.spread[place] = 0
 
 
 @cython.final

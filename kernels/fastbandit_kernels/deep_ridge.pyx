@@ -93,11 +93,12 @@ cdef class DeepRidge(Posterior):
         serials = heads[:, self.table.padded + SERIAL].copy()
         which, rewards, weights, contexts = self.memory.recall(serials)
         trained = np.array(self.trainer.refit(
-            self.memory.weight_array(), heads[:, :self.table.width], which, rewards, weights,
-            contexts, self.memory.seed(),
+            self.memory.weight_array(), heads[:, :self.table.width], which, rewards - self.centre,
+            weights, contexts, self.memory.seed(),
         ), float)
 
         cdef Posterior draft = Posterior(self.trunk.outputs, True, self.l2, None, self.alpha)
+        draft.margin, draft.least_weight = self.margin, self.least_weight
         draft.adopt(draft.export(np.zeros(len(slots), np.int32)), True)
         self.teach_draft(draft, trained, which, rewards, weights, contexts)
         records = draft.export(np.arange(1, 1 + len(slots), dtype=np.int32))
@@ -105,7 +106,7 @@ cdef class DeepRidge(Posterior):
         self.put(slots, records)
         self.memory.renew(trained)
         self.rewards()[0] = draft.rewards()[0]
-        self.refresh()
+        self.restart()
         return 0
 
     cdef int teach_draft(
@@ -141,4 +142,4 @@ cdef class DeepRidge(Posterior):
 
     def adopt_common(self, common):
         self.memory.adopt(common, self.heads[:self.used, self.table.padded + SERIAL])
-        self.refresh()
+        self.restart()

@@ -140,6 +140,7 @@ cdef class Hybrid(Ridge):
         cdef Sketch sketch
         cdef bint is_rough = self.table.padded > 8
         cdef int place, favourite = 0
+        alpha *= self.alpha_unit
         if is_rough:
             self.rough_ceilings(query, alpha)
         else:
@@ -171,6 +172,7 @@ cdef class Hybrid(Ridge):
 
     cdef bint is_beaten(self, Query* query, double alpha, int logged) noexcept nogil:
         cdef Sketch sketch = self.sketch(query, query.slots[logged])
+        alpha *= self.alpha_unit
         cdef double own = sketch.mean + alpha * sqrt(sketch.most)
         cdef int turn, place
         own += 1e-9 * fabs(own)
@@ -191,7 +193,7 @@ cdef class Hybrid(Ridge):
         pass
 
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
-        cdef double missed = reward - self.loops.mean(&self.table, query, slot)
+        cdef double missed = reward - self.centre - self.loops.mean(&self.table, query, slot)
         cdef double doubt = 1 / weight + self.loops.solve(&self.table, query, slot)
         self.joint.learn(self.cross(query, slot, self.l2), JOINT, missed, 1 / doubt)
         Ridge.learn(self, query, slot, reward, weight)
@@ -223,12 +225,21 @@ cdef class Hybrid(Ridge):
             self.loops.learn(&self.table, query, slot, 0, weight)
             query.x[j] = 0
 
+    cdef double shortfall(self) noexcept nogil:
+        """It starts as the average arm, where most rewards come from the best."""
+        return -head_of(&self.joint.table, JOINT)[0] if self.intercept else Ridge.shortfall(self)
+
+    cdef void move_centre(self, double centre) noexcept nogil:
+        """W's first coefficient is an intercept too, of all events."""
+        self.joint.lower_rewards(JOINT, centre - self.centre)
+        Ridge.move_centre(self, centre)
+
     def export_common(self):
         return np.append(self.common_array, self.joint.export(np.array([JOINT], np.int32)))
 
     def adopt_common(self, common):
-        self.joint.put(np.array([JOINT], np.int32), common[1:])
-        Ridge.adopt_common(self, common[:1])
+        self.joint.put(np.array([JOINT], np.int32), self.joint_in(common))
+        Ridge.adopt_common(self, common[:len(common) - self.joint.record_size])
 
     def merge_records(self, list records, base):
         merged = Ridge.merge_records(self, records, base)
@@ -246,7 +257,11 @@ cdef class Hybrid(Ridge):
     def merge_common(self, list states, dict base, records):
         terms = [(1, state["common"], state["records"]) for state in states]
         terms.append((1 - len(states), base["common"], base["records"]))
-        return self.combined(base["common"], terms, records)
+        return self.combined(Ridge.merge_common(self, states, base, records), terms, records)
+
+    cdef object joint_in(self, common):
+        """W's record, which ends the exported common numbers, as a view of one row."""
+        return common[None, len(common) - self.joint.record_size:]
 
     cdef object traits_in(self, records):
         cdef Py_ssize_t start = self.table.head_size + self.factor_size
@@ -258,11 +273,11 @@ cdef class Hybrid(Ridge):
 
         sums = lent_sums(self.factors(records), self.traits_in(records), self.l2)
         for times, common, arms in terms:
-            sums += times * to_sums(self.joint.factors(common[None, 1:]))
+            sums += times * to_sums(self.joint.factors(self.joint_in(common)))
             sums -= times * lent_sums(self.factors(arms), self.traits_in(arms), self.l2)
         result = like.copy()
-        self.joint.set_factors(result[None, 1:], from_sums(sums))
-        fields = result[1 + self.joint.table.padded:]
+        self.joint.set_factors(self.joint_in(result), from_sums(sums))
+        fields = self.joint_in(result)[0, self.joint.table.padded:]
         fields[<int>REACH], fields[<int>UPDATES] = (1 + 1e-6) / sqrt(self.l2), 1
         fields[<int>TIGHTEN_AT] = 0
         return result

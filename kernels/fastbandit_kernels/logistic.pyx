@@ -13,6 +13,8 @@ from fastbandit_kernels.ridge cimport Ridge, fields_of
 
 cdef enum:
     OPEN = 1  # in common: impressions that are still open, of all arms
+    CLICKS = 2  # then, with `follows_rate`, the sum of all rewards
+    RARE = 50  # the odds against clicks, or against misses, from which they count as rare
     EVENTS = OWN_FIELDS + 2  # after the Pending. The ridge's own weight is of curvatures.
 
 
@@ -21,9 +23,15 @@ cdef class Logistic(Ridge):
     """The ridge model works on log-odds. They rank arms as probabilities do, so its shortcuts hold
     until some impression is open."""
 
-    def __init__(self, int features, bint intercept, double l2, half_life=None):
+    cdef bint follows_rate
+
+    def __init__(
+        self, int features, bint intercept, double l2, half_life=None, bint follows_rate=False
+    ):
         self.build(features, intercept, l2, half_life, 0)
-        self.shape_common(2)
+        self.follows_rate = follows_rate
+        self.entangled |= follows_rate
+        self.shape_common(2 + follows_rate)
         self.lowest_reward, self.highest_reward = 0, 1
         self.deferred, self.ticket_size = True, 1
 
@@ -70,20 +78,41 @@ cdef class Logistic(Ridge):
         """Laplace's approximation: moves to the posterior's mode, and adds the curvature there.
 
         The ridge's own step does both, given that curvature as the weight and a fitting target.
+
+        On rare clicks that grows sure too soon: n misses bring an estimate down only to about
+        1 / sqrt(2n). The squared error has the same expectation, and counts as a Beta's shapes do.
+        It does not suit a heavy event, whose one step overshoots.
         """
         cdef double before = self.loops.mean(&self.table, query, slot)
         cdef double variance = self.loops.variance(&self.table, query, slot)
         cdef double step = to_mode(before, weight * variance, reward)
-        cdef double chance = sigmoid(before + step)
-        cdef double curvature = max(weight * chance * sigmoid(-before - step), 1e-100)
+        cdef double chance = sigmoid(before + step), rest = sigmoid(-before - step)
+        cdef double curvature = weight * chance * rest
+        if self.follows_rate and weight < 2 and self.is_rate_extreme():
+            curvature = weight * (reward * rest * rest + (1 - reward) * chance * chance)
+        curvature = max(curvature, 1e-100)
         if variance > 1e-100:
             Ridge.learn(self, query, slot, before + step + step / (curvature * variance), curvature)
         fields_of(&self.table, slot)[<int>EVENTS] += weight
+
+    cdef inline bint is_rate_extreme(self) noexcept nogil:
+        cdef double clicks = self.common[<int>CLICKS], misses = self.total_weight - clicks
+        return max(clicks, misses) >= <int>RARE * (1 + min(clicks, misses))
 
     cdef void learn_rows(
         self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
     ) noexcept nogil:
         Estimator.learn_rows(self, query, slot, batch, rows, count)
+
+    cdef void pool(self, const Batch* batch, Py_ssize_t count) noexcept nogil:
+        Estimator.pool(self, batch, count)
+        if self.follows_rate:  # then it is entangled, and events come singly
+            self.common[<int>CLICKS] += batch.weights[0] * batch.rewards[0]
+
+    cdef void fade(self, double factor) noexcept nogil:
+        Ridge.fade(self, factor)
+        if self.follows_rate:
+            self.common[<int>CLICKS] *= factor
 
     cdef void fade_record(self, int slot, double factor) noexcept nogil:
         Ridge.fade_record(self, slot, factor)
@@ -112,7 +141,7 @@ cdef class Logistic(Ridge):
         return Estimator.discard(self, slot)
 
     def merge_common(self, list states, dict base, records):
-        merged = base["common"].copy()
+        merged = base["common"] + sum([state["common"] - base["common"] for state in states])
         merged[<int>OPEN] = records[:, self.table.padded + OWN_FIELDS].sum()
         return merged
 

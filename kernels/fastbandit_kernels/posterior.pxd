@@ -12,5 +12,4 @@ cdef class Posterior(Ridge):
     cdef double belief  # the events' worth of trust that an arm puts in that variance
 
     cdef Moments* rewards(self) noexcept nogil
-    cdef void refresh(self) noexcept nogil
     cdef double noise(self, int slot) noexcept nogil

@@ -10,6 +10,7 @@ from fastbandit_kernels.loops cimport REACH, SQUARES, UNDECIDED, UPDATES, WEIGHT
 from fastbandit_kernels.moments cimport combine, measure, scaled
 from fastbandit_kernels.records cimport HANDFUL, RIVALS, Batch, Query
 from fastbandit_kernels.ridge cimport fields_of
+from fastbandit_kernels.scaling cimport deviation_of, is_only_rounding, stats_in
 from fastbandit_kernels.strips cimport STRIPS, exact_normal, find_edges, strip_of
 
 import numpy as np
@@ -37,7 +38,11 @@ cdef class Posterior(Ridge):
         """The rarer the rewards that make up the variance, the more events it takes to tell that
         an arm's own is smaller. So twenty misses in a row don't close the case on a click rate."""
         cdef const Moments* seen = self.rewards()
-        cdef double kurtosis = 1
+        cdef double kurtosis = 1, centre
+        if self.margin < INFINITY:
+            centre = self.centre_for(stats_in(self.common), deviation_of(stats_in(self.common)))
+            if centre != self.centre:
+                self.move_centre(centre)
         if seen.m2 > 1e-100:
             self.variance = seen.m2 / seen.weight
             kurtosis = min(max(seen.m4 / seen.m2 / self.variance, 1.0), 1e9)
@@ -46,10 +51,10 @@ cdef class Posterior(Ridge):
         self.belief = 4 * kurtosis
 
     cdef double noise(self, int slot) noexcept nogil:
-        """The variance of an arm's rewards, times alpha². The prior is centred on 0, so while it
-        counts it must also reach as far as the rewards lie from 0, at an alpha of a half."""
+        """The variance of an arm's rewards, times alpha². While the prior counts, it must also
+        reach as far as the rewards lie from its centre, at an alpha of a half."""
         cdef const double* fields = fields_of(&self.table, slot)
-        cdef double weight = fields[<int>WEIGHT], level = self.rewards().mean
+        cdef double weight = fields[<int>WEIGHT], level = self.rewards().mean - self.centre
         return self.alpha * self.alpha * (
             (self.belief * self.variance + max(fields[<int>SQUARES], 0.0)) / (self.belief + weight)
             + 4 * level * level * self.l2 / (self.l2 + weight)
@@ -174,6 +179,8 @@ cdef class Posterior(Ridge):
         Ridge.correct(self, query, slot, old, new, weight)
         combine(self.rewards(), Moments(weight, new, 0, 0, 0))
         combine(self.rewards(), Moments(-weight, old, 0, 0, 0))
+        if self.margin < INFINITY and is_only_rounding(self.rewards().m2, old, new, weight):
+            self.rewards().m2 = 0
         self.refresh()
 
     cdef void pool(self, const Batch* batch, Py_ssize_t count) noexcept nogil:
@@ -188,7 +195,7 @@ cdef class Posterior(Ridge):
 
     def adopt_common(self, common):
         Ridge.adopt_common(self, common)
-        self.refresh()
+        self.restart()
 
     def merge_common(self, list states, dict base, records):
         merged = np.zeros(POSTERIOR_COMMON)

@@ -1,15 +1,24 @@
-"""Ridge regression for each arm, on the widest vector loops that this CPU runs."""
+"""Ridge regression for each arm, on the widest vector loops that this CPU runs.
+
+The prior is centred on 0, which suits rewards that lie near 0. So a model may learn each reward
+less a centre that follows their mean. That lowers all arms alike, so choosing never adds it back.
+"""
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from fastbandit_kernels.arrays cimport doubles, ints
+from fastbandit_kernels.estimator cimport CLOCK
 from fastbandit_kernels.loops cimport (
     REACH, SQUARES, TIGHTEN_AT, UPDATES, WEIGHT, entry_at, panel_start
 )
 from fastbandit_kernels.records cimport head_of
+from fastbandit_kernels.scaling cimport (
+    STATS_COMMON, add_rewards, deviation_of, fade_stats, guess_deviation, merged_stats,
+    replace_reward, rounded_mean, stats_in,
+)
 
 import os
 from importlib import import_module
@@ -43,6 +52,9 @@ cdef const Loops* load_loops() except NULL:
 
 
 cdef class Ridge(Estimator):
+    def __cinit__(self):
+        self.alpha_unit, self.margin = 1, INFINITY
+
     def __init__(self, int features, bint intercept, double l2, half_life=None):
         self.build(features, intercept, l2, half_life, 0)
 
@@ -75,26 +87,44 @@ cdef class Ridge(Estimator):
             self.each_pull = ints(self.pulls[3], width)
         return 0
 
+    def follow_rewards(self, double margin, double least_weight):
+        """Before any learning: makes an alpha of 1 suit the rewards' scale, and centres the prior
+        on their mean once they have this weight and it is `margin` deviations from 0."""
+        if len(self.common_array) < STATS_COMMON:  # else a subclass keeps them
+            self.shape_common(STATS_COMMON)
+            self.keeps_stats = True
+        if self.table.width > self.table.features:  # only an intercept can take up a level
+            self.margin, self.least_weight = margin, least_weight
+        self.deviations = 0.5 + 1.5 / sqrt(self.table.width)  # spreads grow with the width anyway
+        self.refresh()
+        return self
+
     cdef void read(self, Query* query) noexcept nogil:
         self.loops.read(&self.table, query)
 
     cdef void estimate(self, Query* query) noexcept nogil:
         self.loops.estimate(&self.table, query)
 
+    cdef void assess(self, Query* query, double alpha) noexcept nogil:
+        cdef int place
+        Estimator.assess(self, query, alpha * self.alpha_unit)
+        for place in range(query.count if self.centre else 0):
+            query.mean[place] += self.centre
+
     cdef void contend(self, Query* query, double alpha) noexcept nogil:
-        self.loops.contend(&self.table, query, alpha)
+        self.loops.contend(&self.table, query, alpha * self.alpha_unit)
 
     cdef bint is_beaten(self, Query* query, double alpha, int place) noexcept nogil:
-        return self.loops.is_beaten(&self.table, query, alpha, place)
+        return self.loops.is_beaten(&self.table, query, alpha * self.alpha_unit, place)
 
     cdef int sift(self, Query* query, double alpha, int rows, const int* logged) noexcept nogil:
-        return self.loops.sift(&self.table, query, alpha, rows, logged)
+        return self.loops.sift(&self.table, query, alpha * self.alpha_unit, rows, logged)
 
     cdef void foresee(self, Query* query, double alpha, int rows, int* places) noexcept nogil:
-        self.loops.foresee(&self.table, query, alpha, rows, places)
+        self.loops.foresee(&self.table, query, alpha * self.alpha_unit, rows, places)
 
     cdef void learn(self, Query* query, int slot, double reward, double weight) noexcept nogil:
-        self.loops.learn(&self.table, query, slot, reward, weight)
+        self.loops.learn(&self.table, query, slot, reward - self.centre, weight)
         self.count_updates(slot, 1)
 
     cdef void correct(
@@ -107,12 +137,38 @@ cdef class Ridge(Estimator):
         cdef int j, padded = self.table.padded
         for j in range(padded):
             theta[j] += change * query.work[padded + j]
+        mean += self.centre
         theta[padded + SQUARES] += change * (old + new - 2 * mean - change * variance)
+
+    cdef void amend(
+        self, Query* query, int slot, double old, double new, double* ticket
+    ) noexcept nogil:
+        cdef double weight = self.worth(ticket[0]) if self.half_life else 1
+        self.correct(query, slot, old, new, weight)
+        if self.keeps_stats:
+            replace_reward(stats_in(self.common), old, new, weight)
+            self.refresh()
+
+    cdef void pool(self, const Batch* batch, Py_ssize_t count) noexcept nogil:
+        Estimator.pool(self, batch, count)
+        if self.keeps_stats:
+            add_rewards(stats_in(self.common), batch.rewards, batch.weights, count)
+            self.refresh()
 
     cdef void learn_rows(
         self, Query* query, int slot, const Batch* batch, const int* rows, Py_ssize_t count
     ) noexcept nogil:
-        self.learn_blocks(&self.table, query, slot, batch, rows, count)
+        """The loops take the batch's rewards as they are, so the centre goes into the model."""
+        cdef double* theta = head_of(&self.table, slot)
+        if not self.centre:
+            self.learn_blocks(&self.table, query, slot, batch, rows, count)
+        elif fields_of(&self.table, slot)[<int>UPDATES]:
+            theta[0] += self.centre
+            self.learn_blocks(&self.table, query, slot, batch, rows, count)
+            theta[0] -= self.centre
+        else:  # they count on a new arm's theta being 0
+            self.learn_blocks(&self.table, query, slot, batch, rows, count)
+            self.lower_rewards(slot, self.centre)
 
     cdef void learn_blocks(
         self, const Table* table, Query* query, int slot, const Batch* batch, const int* rows,
@@ -150,6 +206,9 @@ cdef class Ridge(Estimator):
         for slot in range(self.shared, self.used):
             if fields_of(&self.table, slot)[<int>UPDATES]:
                 self.fade_record(slot, factor)
+        if self.keeps_stats:
+            fade_stats(stats_in(self.common), factor)
+            self.refresh()
 
     cdef void fade_record(self, int slot, double factor) noexcept nogil:
         """Scales A and b, the prior with them, and then gives the prior back what it lost."""
@@ -187,6 +246,89 @@ cdef class Ridge(Estimator):
         """Back to the prior, but for what a subclass keeps."""
         memcpy(head_of(&self.table, slot), self.table.heads, 8 * (self.table.padded + SQUARES + 1))
         memcpy(self.table.bodies[slot], self.table.bodies[0], 8 * self.factor_size)
+
+    cdef void refresh(self) noexcept nogil:
+        """Follows a change in the rewards' statistics."""
+        cdef const RewardStats* stats = stats_in(self.common)
+        cdef double deviation = deviation_of(stats), centre = self.centre_for(stats, deviation)
+        if centre != self.centre:
+            self.move_centre(centre)
+        if not deviation:
+            self.alpha_unit = guess_deviation(stats, self.common[<int>CLOCK])
+            return
+        cdef double shortfall = self.shortfall()
+        self.alpha_unit = deviation = self.deviations * deviation
+        if shortfall > 0:
+            self.alpha_unit = sqrt(deviation * deviation + 2 * shortfall * shortfall)
+
+    cdef double shortfall(self) noexcept nogil:
+        """How far below the rewards' level an untried arm starts. Its bonus must make that up."""
+        return stats_in(self.common).mean if self.margin == INFINITY else 0
+
+    cdef void restart(self) noexcept nogil:
+        """`refresh` for statistics that came with records, which are about their centre already."""
+        cdef const RewardStats* stats = stats_in(self.common)
+        self.centre = self.centre_for(stats, deviation_of(stats))
+        self.refresh()
+
+    cdef double centre_for(self, const RewardStats* stats, double deviation) noexcept nogil:
+        """Moving the centre costs as much as an update of every arm, so it goes in steps."""
+        if stats.weight < self.least_weight:
+            return 0
+        return rounded_mean(stats.mean, deviation, self.margin)
+
+    cdef void move_centre(self, double centre) noexcept nogil:
+        cdef int slot
+        for slot in range(self.shared, self.used):
+            if fields_of(&self.table, slot)[<int>UPDATES]:
+                self.lower_rewards(slot, centre - self.centre)
+        self.centre = centre
+
+    cdef void lower_rewards(self, int slot, double change) noexcept nogil:
+        """Makes a model what it would be had each of its rewards been lower by this much.
+
+        With e for the intercept, Σx is (A - l2·I)·e, so theta loses change·(e - l2·A⁻¹e).
+        """
+        cdef int width = self.table.width, padded = self.table.padded, i, j
+        cdef double* theta = head_of(&self.table, slot)
+        cdef const double* d = self.table.bodies[slot]
+        cdef const double* column
+        cdef double pull, learnt = 1, level = theta[0]
+        for j in range(width):
+            column = d + padded + entry_at(0, j)
+            pull = self.l2 * d[j] * column[0]
+            learnt -= pull * column[0]
+            pull *= change
+            for i in range(1, j + 1):
+                theta[i] += pull * column[8 * i]
+        theta[0] -= change * learnt
+        theta[padded + SQUARES] += self.l2 * change * (change * learnt - 2 * level)
+
+    def adopt_common(self, common):
+        if self.keeps_stats and len(common) == 1:  # the file has no statistics: they start here
+            common = np.append(common, np.zeros(STATS_COMMON - 1))
+        Estimator.adopt_common(self, common)
+        if self.keeps_stats:
+            self.restart()
+
+    def merged_centre(self, list states, dict base):
+        """The centre that these exported states will have once merged."""
+        if self.margin == INFINITY:
+            return 0.0
+        stats = merged_stats([state["common"] for state in states], base["common"])
+        return self.centre_for(&stats, deviation_of(&stats))
+
+    def set_centre(self, double centre):
+        """Until the next event. It is for records that are to be merged."""
+        self.move_centre(centre)
+
+    def merge_common(self, list states, dict base, records):
+        cdef RewardStats stats
+        merged = base["common"].copy()
+        if self.keeps_stats:
+            stats = merged_stats([state["common"] for state in states], merged)
+            merged[1:<int>STATS_COMMON] = stats.weight, stats.mean, stats.m2
+        return merged
 
     cdef tuple factors(self, object records):
         """U, D and theta of exported records."""

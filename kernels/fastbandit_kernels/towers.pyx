@@ -32,6 +32,7 @@ cdef enum:
     DESCRIBED = 3  # how many arms have features
     FIELDS = 4
     TALLY = 5  # numbers in one
+    LEAST = 32  # events between trainings
     TRUST = 2  # the clicks, and the misses, that the towers' word on an arm counts as
 
 
@@ -49,9 +50,11 @@ cdef inline double sigmoid(double logit) noexcept nogil:
 
 cdef tuple usual_range(rewards):
     """One that a few refunds or huge orders don't stretch, and that holds rare clicks."""
-    low = np.quantile(rewards, 0.02, method="lower")
-    if low == rewards.max():  # clicks alone, or none yet
-        return (0, low) if low > 0 else (low, low + max(-low, 1))
+    low, least = np.quantile(rewards, 0.02, method="lower"), rewards.min()
+    if least == rewards.max():  # but for clicks they count as misses, so that other arms are tried
+        return (0, 1) if low == 1 else (low, low + (abs(low) or 1))
+    if low == rewards.max():
+        return least, low
     return low, np.quantile(rewards[rewards > low], 0.9, method="lower")
 
 
@@ -170,6 +173,8 @@ cdef class Towers(Estimator):
 
     cdef inline double scaled(self, double reward) noexcept nogil:
         cdef double low = self.common[<int>LOWEST], span = self.common[<int>HIGHEST] - low
+        if reward > 1 and self.common[<int>CLOCK] < <int>LEAST:
+            return 0  # the range is not yet known, and as clicks they would keep one arm in play
         return min(max((reward - low) / span, 0.0), 1.0)
 
     cdef int ready(self) except -1:
@@ -182,7 +187,7 @@ cdef class Towers(Estimator):
     cdef bint is_due(self, double rows) noexcept nogil:
         """Training moves every item, so in a large catalogue it waits for more events."""
         cdef double least = min(self.common[<int>DESCRIBED], <double>self.memory.capacity) / 8
-        return self.memory.is_due(rows, max(least, 32.0))
+        return self.memory.is_due(rows, max(least, <double>LEAST))
 
     cdef int teach(self, Query* query, int slot, double reward, double weight) except -1 nogil:
         self.memory.keep(&self.tally(slot).serial, query, reward, weight)
