@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastbandit as fb
+from fastbandit.saving.policies import KINDS
 
 BLIND = {
     "EpsilonGreedy": fb.EpsilonGreedy,
@@ -80,7 +81,7 @@ def gain_on_rare_events(make, value, seed, rate=0.01, steps=20_000):
 
 def test_every_policy_is_tried():
     kinds = {type(make()).__name__ for make in (FAST | NETWORKS).values()}
-    assert fb.saving.policies.KINDS - kinds == {"Random", "Thompson", "LogisticUCB"}
+    assert KINDS - kinds == {"Random", "Thompson", "LogisticUCB"}
 
 
 @pytest.mark.parametrize("amounts", AMOUNTS)
