@@ -1,14 +1,16 @@
 """How often 95% intervals cover the truth, and equal policies are called different.
 
-    python bench/interval_coverage.py [LOGS]
+    python bench/interval_coverage.py [LOGS [estimators] [slates] [replay]]
 
 For replay, the truth is the algorithm's own mean reward over as many decisions as a run matches,
 taken as the mean of its values over all the logs. For the estimators it is known.
+Slates are slow to simulate, and get a fifth as many logs.
 """
 
 import sys
 
 import numpy as np
+from slate_worlds import World
 
 import fastbandit as fb
 
@@ -34,6 +36,20 @@ ESTIMATOR_CASES = [
     (10, 0.005, 50_000, 4),
 ]
 ESTIMATORS = "ips", "snips", "dr"
+SLATE_CASES = [
+    World(2, "greedy", "softmax"),
+    World(3, "reversed", "best", "fading"),
+    World(5, "softmax", "random", "spending"),
+    World(5, "uniform", "best", "cascade"),
+    World(5, "softmax", "softmax", "fading"),
+    World(10, "learning", "best"),
+    World(10, "uniform", "best"),
+    World(10, "greedy", "best", "tastes"),
+    World(10, "reversed", "softmax", "fading"),
+    World(3, "softmax", "best", "fading", "marginal"),
+    World(10, "greedy", "best", "plain", "marginal"),
+    World(1, "reversed", "best", "spending", "marginal"),
+]
 
 
 def simulated(arms, rate, events, seed, tilt=0):
@@ -80,6 +96,32 @@ def estimator_row(arms, rate, events, tilt, logs):
     return [*covered / logs, differ.max() / logs]
 
 
+def show_slates(logs):
+    """Each estimator's coverage, and DR's median width as a share of the truth."""
+    columns = (
+        "Slots",
+        "Logger",
+        "Target",
+        "Users",
+        "Propensities",
+        "IPS",
+        "SNIPS",
+        "DR",
+        "DR's width",
+    )
+    print("\n|", " | ".join(columns), "|\n|---:" + "|---" * 4 + "|---:" * 4 + "|")
+    for world in SLATE_CASES:
+        truth, policy = world.truth(), world.policy()
+        intervals = [
+            [fb.evaluate(policy, log, estimator=estimator).interval for estimator in ESTIMATORS]
+            for log in map(world.log, range(1000, 1000 + logs))
+        ]
+        low, high = np.transpose(intervals)
+        shares = *((low <= truth) & (truth <= high)).mean(1), np.median((high - low)[-1]) / truth
+        names = world.slots, world.logger, world.target, world.users, world.propensities
+        print("|", " | ".join([*map(str, names), *map("{:.1%}".format, shares)]), "|", flush=True)
+
+
 def show(columns, cases, row, logs):
     print(
         "\n|",
@@ -98,5 +140,10 @@ def show(columns, cases, row, logs):
 
 if __name__ == "__main__":
     count, shape = int(sys.argv[1]) if sys.argv[1:] else 1000, ["Arms", "Click rate", "Events"]
-    show([*shape, "Tilt", *map(str.upper, ESTIMATORS)], ESTIMATOR_CASES, estimator_row, count)
-    show([*shape, *list(POLICIES)[:-1]], REPLAY_CASES, replay_row, count)
+    tables = sys.argv[2:] or ["estimators", "slates", "replay"]
+    if "estimators" in tables:
+        show([*shape, "Tilt", *map(str.upper, ESTIMATORS)], ESTIMATOR_CASES, estimator_row, count)
+    if "slates" in tables:
+        show_slates(max(count // 5, 1))
+    if "replay" in tables:
+        show([*shape, *list(POLICIES)[:-1]], REPLAY_CASES, replay_row, count)

@@ -1,6 +1,7 @@
 """Simulated logs of slates, and what a target would earn on them. See interval_coverage.py."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class World:
         shown, chances = self.fill(rng, self.logger, kinds)
         columns = {"positions": np.tile(np.arange(1, self.slots + 1), self.slates)}
         if self.propensities == "marginal":
-            chances = np.maximum(self.marginals()[np.arange(self.slots), shown], 1e-6)
+            chances = np.maximum(marginals(self)[np.arange(self.slots), shown], 1e-6)
             columns["candidates"] = Lists.of([list(range(ARMS))], np.zeros(shown.size, np.int32))
         else:
             bits = 1 << shown
@@ -87,14 +88,6 @@ class World:
                 joiner.reward(decision.id, decision.arms[slot], float(rewards[slot]), now=now)
         return joiner.flush(self.slates + 2)
 
-    def marginals(self, known={}):  # noqa: B006
-        if self not in known:
-            shown, _ = self.fill(np.random.default_rng(0), self.logger, np.zeros(500_000, int))
-            known[self] = (
-                np.array([np.bincount(slot, minlength=ARMS) for slot in shown.T]) / 500_000
-            )
-        return known[self]
-
     def policy(self):
         if self.target == "random":
             return fb.Random()
@@ -113,3 +106,10 @@ class World:
         if self.users == "cascade":
             return float((1 - (1 - rates).prod(1)).mean() / self.slots)
         return float(20 + 100 * rates.mean() if self.users == "spending" else rates.mean())
+
+
+@cache
+def marginals(world):
+    """(slots, arms) chances under the logger, by sampling."""
+    shown, _ = world.fill(np.random.default_rng(0), world.logger, np.zeros(500_000, int))
+    return np.array([np.bincount(slot, minlength=ARMS) for slot in shown.T]) / len(shown)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fastbandit.aliases import Floats
 from fastbandit.evaluation.logger_profile import LoggerProfile, is_logged_uniformly
@@ -55,7 +55,7 @@ class ImportanceWeights:
         began, log = time.perf_counter(), self.log
         terms = self._terms(target)
 
-        def sums_by(weights: Floats) -> Floats:
+        def sums_by(weights: ArrayLike) -> Floats:
             return sum_terms(
                 terms.ratios,
                 np.array(log.rewards),

@@ -35,6 +35,7 @@ class Estimate:
     bias: float = 0.0  # how far the value lies from where all the above would put it
     is_weighted: bool = False  # by importance weights
     unknown: Interval = (0.0, 0.0)  # how far below and above what the log doesn't show may move it
+    reward_range: Interval = UNBOUNDED  # past which that can't
 
     def covariance(self, other: "Estimate") -> float:
         """From the log's sampling noise and the spread between runs."""
@@ -76,7 +77,11 @@ class Estimate:
 
     def interval(self, level: float) -> Interval:
         below, above = self.margins(level)
-        return self.value - below - self.unknown[0], self.value + above + self.unknown[1]
+        low, high, (least, most) = self.value - below, self.value + above, self.reward_range
+        return (
+            min(low, max(low - self.unknown[0], least)),
+            max(high, min(high + self.unknown[1], most)),
+        )
 
 
 def mean_interval(values: Floats, level: float) -> Interval:

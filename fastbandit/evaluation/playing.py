@@ -15,7 +15,7 @@ from fastbandit.evaluation.leakage import note_batch, training_rows, without_tra
 from fastbandit.evaluation.logger_profile import LoggerProfile
 from fastbandit.evaluation.source import Source
 from fastbandit.evaluation.summary import Outcome, Played, Tally
-from fastbandit.evaluation.traffic import Stretch, Traffic
+from fastbandit.evaluation.traffic import Stretch, Traffic, _part
 from fastbandit.logs.log import Log
 from fastbandit.logs.r6 import R6Reader
 from fastbandit.policies.base import Policy
@@ -133,7 +133,7 @@ def _cut_at(stretches: Iterator[Stretch], row: int) -> Iterator[Stretch]:
         if 0 < row < len(whole.log):
             middle = done + (whole.share_done - done) * row / len(whole.log)
             for rows, share in (slice(row), middle), (slice(row, None), whole.share_done):
-                columns = (None if c is None else c[rows] for c in (whole.survival, whole.slates))
+                columns = _part(whole.survival, rows), _part(whole.slates, rows)
                 yield Stretch(whole.log[rows], share, *columns)
         else:
             yield whole

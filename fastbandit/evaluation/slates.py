@@ -78,11 +78,11 @@ class Slates:
                 into[part][later] += moved
                 out_of[part][earlier] += moved
             if model:
-                lines, places = np.nonzero(table)
+                lines, wanted = np.nonzero(table)
                 rows, firsts = self.rows[part][lines], self.rows[self.first[part][lines]]
                 offers = self.log._offers
-                arms = offers.members[offers.offsets[offers.pool[firsts]] + places]
-                shares = table[lines, places] * model.predict(rows.astype(np.int32), arms)
+                arms = offers.members[offers.offsets[offers.pool[firsts]] + wanted]
+                shares = table[lines, wanted] * model.predict(rows.astype(np.int32), arms)
                 expected[part] = np.bincount(lines, shares, len(table))
         terms = Terms(
             self._in_log_order(products), self._in_log_order(expected) if model else np.empty(0)
@@ -123,7 +123,7 @@ class Slates:
     def attention(self) -> Floats:
         """Of each position, as a multiple of the first one's."""
         _, _, before, after = self._steps
-        return np.cumprod(np.r_[1, after / before])
+        return np.cumprod(np.append(1, after / before), dtype=float)
 
     @cached_property
     def _steps(self) -> tuple[Floats, Floats, Floats, Floats]:

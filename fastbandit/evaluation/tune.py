@@ -89,7 +89,7 @@ def tune(
     tried = compare(policies, earlier, **options)
     ranked = sorted(tried, key=lambda name: _rank(tried[name]))
     best = ranked[0]
-    if math.isnan(tried[best].value):
+    if not tried[best].n_matched:
         raise ValueError("no setting matched any event of the earlier part: the log is too small")
     result = compare({best: policies[best]}, later, **options)[best]
     table = Comparison({name: as_best_of(tried[name], len(tried)) for name in ranked}, {})
@@ -98,7 +98,7 @@ def tune(
 
 def _rank(result: Result) -> tuple[bool, bool, float]:
     """A value that the log can't support, as from a handful of matches, never beats a sound one."""
-    return math.isnan(result.value), bool(result._findings[0].doubt), -result.value
+    return not result.n_matched, bool(result._findings[0].doubt), -result.value
 
 
 def _expand(grid: Grid) -> list[dict[str, Any]]:

@@ -191,13 +191,13 @@ def judge_overlap(judged: float, slack: float, findings: Findings, name: str) ->
     that it did make. Refuses a policy that clearly wants the others."""
     if judged - slack >= WHOLE:
         return None
+    if findings.pools_unknown:
+        return f"Only {judged:.0%} of its choices were on offer at the time."
     if judged + slack >= WHOLE:
         return (
             f"The logger never explored {1 - findings.support:.0%} of the candidates, and this "
             "policy may want them: log with epsilon above 0."
         )
-    if findings.pools_unknown:
-        return f"Only {judged:.0%} of its choices were on offer at the time."
     raise ValueError(
         f"this log can't judge {name}: the logger explored only {findings.support:.0%} of the "
         f"candidates, and {1 - judged:.0%} of the policy's choices lie outside that. Log with "

@@ -75,7 +75,8 @@ class Unseen:
     def of(cls, log: Log) -> "Unseen":
         is_uniform, rows = is_logged_uniformly(log), log[:1000]
         relative = (require_propensities(rows) * rows._offers.sizes()).mean() if is_uniform else 1
-        return cls((log.rewards.min(), log.rewards.max()), is_uniform, min(1 / relative, 1))
+        rewards = float(log.rewards.min()), float(log.rewards.max())
+        return cls(rewards, is_uniform, min(1 / float(relative), 1))
 
     def share(self, own: Weighed) -> float:
         """What the weights fall short by, as far as luck fails to explain it."""
@@ -91,10 +92,10 @@ def conclude(
     evidence = Evidence()
     evidence.study(log.rewards)
     clicks, first = evidence.clicks, next(iter(weighed.values()))
-    logger = Finding(
-        first.ratio(column.REWARD, column.EVENTS, len(log), clicks),
-        later=first.later and first.later.ratio(column.REWARD, column.EVENTS, len(log) / 2, clicks),
-    )
+    logger = Finding(first.ratio(column.REWARD, column.EVENTS, len(log), clicks))
+    if half := first.later:
+        later = half.ratio(column.REWARD, column.EVENTS, len(log) / 2, clicks)
+        logger = replace(logger, later=later)
     unseen, has_times = Unseen.of(log), log.timestamps is not None and np.ptp(log.timestamps) > 0
     # Without times, the rows may only be sorted by arm, which no estimator minds.
     is_misdescribed = has_times and unseen.is_uniform and hides_changes(in_time_order(log))
@@ -104,7 +105,7 @@ def conclude(
         doubt = _check_overlap(own, findings, name)
         estimate = _estimate(own, estimator, clicks, unseen)
         doubt = doubt or evidence.doubt(size, size, estimate.value if estimate else 0)
-        later = own.later and _estimate(own.later, estimator, clicks, unseen)
+        later = _estimate(own.later, estimator, clicks, unseen) if own.later else None
         doubt = doubt or (HIDDEN_CHANGES if is_misdescribed else None)
         found[name] = finding = Finding(estimate, doubt, later=later)
         results[name] = Result(
@@ -135,7 +136,7 @@ def _estimate(
         lowest, highest = (seen.value + share * (end - seen.value) for end in unseen.rewards)
         below += max(estimate.value - lowest, 0)
         above += max(highest - estimate.value, 0)
-    return replace(estimate, unknown=(float(below), float(above)))
+    return replace(estimate, unknown=(below, above), reward_range=unseen.rewards)
 
 
 def _mean_weight(own: Weighed) -> tuple[float, float]:
