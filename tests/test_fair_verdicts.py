@@ -72,6 +72,13 @@ def test_a_trained_policy_gains_nothing_from_the_loggers_early_days(judge):
     assert judge(knowing(RATES, 1e9), slow).verdict == "better"
 
 
+@pytest.mark.parametrize("judge", [fb.replay, fb.evaluate])
+def test_a_logger_that_was_replaced_late_is_judged_as_it_ended(judge):
+    log = logged(*[EVEN] * 6, KEEN, events=210_000)
+    result = judge(knowing(RATES, 1e9, epsilon=0.3), log)
+    assert (result.lift > 0.2, result.verdict) == (True, "inconclusive")
+
+
 def test_a_logger_that_broke_is_not_kept_for_its_past():
     log = logged(KEEN, EVEN, events=100_000)
     for judge in fb.replay, fb.evaluate:
@@ -97,7 +104,7 @@ def test_steady_loggers_are_not_taken_for_changing_ones():
     for seed in range(30):
         for chances in EVEN, KEEN:
             profile = LoggerProfile.of(logged(chances, events=10 * 2 ** (seed % 12), seed=seed))
-            assert not profile.has_changed
+            assert not profile.recent_from
             assert not profile.hides_changes
 
 

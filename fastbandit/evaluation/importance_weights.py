@@ -43,13 +43,14 @@ class ImportanceWeights:
         return slates if slates and slates.lengths.max() > 1 else None
 
     @cached_property
-    def later_half(self) -> NDArray[np.bool_] | None:
-        """Its rows, if the log's times show that the logger changed."""
+    def recent_rows(self) -> NDArray[np.bool_] | None:
+        """Those of the logger as it ended, if the log's times show that it changed."""
         times = self.log.timestamps
         if times is None or is_logged_uniformly(self.log) or not np.ptp(times):
             return None
-        has_changed = LoggerProfile.of(in_time_order(self.log)).has_changed
-        return times >= np.median(times) if has_changed else None
+        ordered = in_time_order(self.log)
+        start = LoggerProfile.of(ordered).recent_from
+        return times >= ordered._columns["timestamps"][start] if start else None
 
     def weigh(self, target: Any, threshold: float, is_smooth: bool) -> Weighed:
         began, log = time.perf_counter(), self.log
@@ -72,8 +73,8 @@ class ImportanceWeights:
             raise ValueError(
                 f"a propensity is too small to divide by: {terms.ratios.max():g} is its weight"
             )
-        if self.later_half is not None:
-            later = sums_by(self.later_half * (1.0 if log.weights is None else log.weights))
+        if self.recent_rows is not None:
+            later = sums_by(self.recent_rows * (1.0 if log.weights is None else log.weights))
         policies = [target] if isinstance(target, Policy) else []
         seconds = time.perf_counter() - began
         return Weighed(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastbandit.aliases import Floats
 from fastbandit.evaluation.traffic import require_propensities
 from fastbandit.logs.log import Log
 
@@ -18,7 +19,7 @@ class LoggerProfile:
     """The defaults are those of a streamed R6 file."""
 
     is_uniform: bool = True
-    has_changed: bool = False  # it learnt, or was replaced, while it wrote the log
+    recent_from: int = 0  # if it learnt or was replaced, the row from which it is as it ended
     hides_changes: bool = False  # said to be uniform over all arms, but its arms' shares move
     slots: int = 1  # in its longest slate
     fills_pools: bool = False  # its slates hold over half of the candidates
@@ -32,7 +33,7 @@ class LoggerProfile:
             slots = max(slots, int(np.bincount(log._columns["decision_ids"].codes).max()))
         return cls(
             is_uniform,
-            not is_uniform and _choices_move(_sample(log)),
+            0 if is_uniform else _recent_from(log),
             is_uniform and hides_changes(log),
             slots,
             slots > 1 and 2 * slots > log._offers.largest_pool,
@@ -53,19 +54,33 @@ def hides_changes(log: Log) -> bool:
     return not log._lists_candidates and _arms_move(_sample(log), LEAST_HIDDEN_CHANGE)
 
 
+def _recent_from(log: Log) -> int:
+    """The last half; or the last quarter or eighth, while its choices and rewards still move."""
+    if not _choices_move(_sample(log)):
+        return 0
+    start = len(log) // 2
+    for _ in range(2):
+        if not (_mean_moves(log.rewards[start:]) and _choices_move(_sample(log[start:]))):
+            break
+        start = (start + len(log)) // 2
+    return start
+
+
 def _sample(log: Log) -> Log:
     return log[:: len(log) // SAMPLE + 1]
 
 
 def _choices_move(log: Log) -> bool:
     """Whether its arms, or how sure it was of them, differ between periods beyond chance."""
-    if len(log) < 2 * PERIODS:
+    return _mean_moves(np.log(require_propensities(log))) or _arms_move(log)
+
+
+def _mean_moves(values: Floats) -> bool:
+    if len(values) < 2 * PERIODS or np.ptp(values) <= 1e-6 * abs(values[0]):
         return False
-    sureness = np.log(require_propensities(log))
-    parts = np.array_split(sureness - sureness.mean(), PERIODS)
+    parts = np.array_split(values - values.mean(), PERIODS)
     between = sum(part.sum() ** 2 / len(part) for part in parts)
-    is_moving = np.ptp(sureness) > 1e-6 and _is_unlikely(between / sureness.var(), PERIODS - 1)
-    return bool(is_moving) or _arms_move(log)
+    return _is_unlikely(between / values.var(), PERIODS - 1)
 
 
 def _arms_move(log: Log, allowance: float = 0) -> bool:

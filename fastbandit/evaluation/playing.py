@@ -59,7 +59,7 @@ def play(setup: Setup, entries: Mapping[str, tuple[Policy, range]], threads: int
 
     def begin(part: Log) -> None:
         describe(part)
-        if isinstance(log, Log) and logger.has_changed and tally.events == len(log) // 2:
+        if 0 < tally.events == logger.recent_from:
             tally.earlier_sums = tally.sums
             earlier.update((run, run.sums.copy()) for team in teams.values() for run in team)
 
@@ -91,8 +91,8 @@ def arrange(
         for job in policies[name]._replay_jobs(team, setup.delay)
     ]
     log, logger, stretches = traffic._source, LoggerProfile(), traffic.stretches(setup.width)
-    if isinstance(log, Log) and (logger := LoggerProfile.of(log)).has_changed:
-        stretches = _cut_at(stretches, len(log) // 2)
+    if isinstance(log, Log) and (logger := LoggerProfile.of(log)).recent_from:
+        stretches = _cut_at(stretches, logger.recent_from)
     if traffic.is_streamed and setup.trained:
         stretches = _refusing_training_events(stretches, setup.trained)
     prepared = _remembered(_prepare(traffic, stretches, policies), teams)

@@ -35,7 +35,7 @@ class Tally(Evidence):
 
     seconds: dict[str, float] = field(default_factory=dict)
     sums: Floats = field(default_factory=lambda: np.zeros((2, 1)))
-    earlier_sums: Floats | None = None  # of the earlier half, if the logger changed
+    earlier_sums: Floats | None = None  # of the rows before the logger's `recent_from`
 
     def add(self, events: Events) -> None:
         self.sums = self.sums + events.sums
@@ -95,7 +95,9 @@ def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Compa
         training, later = _training(origins[name].policy, matched, tally.events), None
         if logger.later:
             sums = np.array([run.sums - run.earlier_sums for run in runs])  # type: ignore[operator]
-            later = _estimate(sums, matched / 2, tally.clicks)
+            later = _estimate(
+                sums, matched * (1 - played.logger.recent_from / tally.events), tally.clicks
+            )
         found[name] = Finding(estimate, doubt, training, later)
         survived = tally.events - round(float(np.mean([run.rejected for run in runs])))
         results[name] = Result(
@@ -116,7 +118,8 @@ def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Compa
 def _logger_finding(played: Played) -> Finding:
     tally, profile, doubt, later = played.tally, played.logger, None, None
     if tally.earlier_sums is not None:
-        later = _estimate((tally.sums - tally.earlier_sums)[None], tally.events / 2, tally.clicks)
+        rows = tally.events - profile.recent_from
+        later = _estimate((tally.sums - tally.earlier_sums)[None], rows, tally.clicks)
     if profile.slots > 1 and (profile.fills_pools or not profile.is_uniform):
         doubt = (
             "Replay lets a policy choose its best arm for every slot, while the logger had to "

@@ -94,7 +94,7 @@ class Finding:
     estimate: Estimate | None  # None if no row counted
     doubt: str | None = None  # why it can't be compared with anything
     training: Training = Training()
-    later: Estimate | None = None  # on the later half of the log, if the logger changed
+    later: Estimate | None = None  # on the last part of the log, if the logger changed
 
     @property
     def value(self) -> float:
@@ -139,7 +139,7 @@ class Finding:
         if _verdict(_gap(self.later, logger.later, level)) != verdict:
             return "inconclusive", (
                 f"It earns {'more' if verdict == 'better' else 'less'} than the logger over the "
-                "whole log, but the logger changed as it went, and in the later half the log "
+                "whole log, but the logger changed as it went, and the last part of the log "
                 "shows no such gap. Judge it on more of the logger's recent events."
             )
         return verdict, _REASONS[verdict]
@@ -192,6 +192,8 @@ def judge_overlap(judged: float, slack: float, findings: Findings, name: str) ->
     if judged - slack >= WHOLE:
         return None
     if findings.pools_unknown:
+        if judged + slack >= WHOLE:
+            return "Some of its choices may not have been on offer at the time."
         return f"Only {judged:.0%} of its choices were on offer at the time."
     if judged + slack >= WHOLE:
         return (

@@ -38,7 +38,7 @@ class Weighed:
     sums: Floats
     policies: list[Any]
     seconds: float
-    later_sums: Floats | None = None  # of the later half of the log, if the logger changed
+    later_sums: Floats | None = None  # of the last part of the log, if the logger changed
     exact_slots: int | None = None  # as in Terms
     interaction: float = 0.0
     is_products_only: bool = False
@@ -93,8 +93,9 @@ def conclude(
     evidence.study(log.rewards)
     clicks, first = evidence.clicks, next(iter(weighed.values()))
     logger = Finding(first.ratio(column.REWARD, column.EVENTS, len(log), clicks))
-    if half := first.later:
-        later = half.ratio(column.REWARD, column.EVENTS, len(log) / 2, clicks)
+    if part := first.later:
+        rows = len(log) * part.sums[:, column.EVENTS].sum() / first.sums[:, column.EVENTS].sum()
+        later = part.ratio(column.REWARD, column.EVENTS, float(rows), clicks)
         logger = replace(logger, later=later)
     unseen, has_times = Unseen.of(log), log.timestamps is not None and np.ptp(log.timestamps) > 0
     # Without times, the rows may only be sorted by arm, which no estimator minds.
