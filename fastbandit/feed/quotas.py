@@ -15,6 +15,7 @@ from fastbandit import saving
 from fastbandit.aliases import Floats
 from fastbandit.saving.container import stored
 from fastbandit.settings import number, random_key, whole_number
+from fastbandit_kernels.gate import Gate
 
 MAX_CHANNELS = 100
 MAX_BUDGET = 10**6
@@ -64,16 +65,19 @@ class QuotaTuner:
         self._sums = np.zeros((size, size + 1))  # the precision, and beside it precision times mean
         self._traffic = np.zeros(2)  # clicks and views
         self._proposed: dict[str, int] | None = None
+        self._lock = Gate()  # so that a save is of one instant
 
     def propose(self) -> dict[str, int]:
         """An allocation to try next."""
-        self._proposals += 1
-        self._proposed = self._allocate(np.random.default_rng([self._key, self._proposals]))
-        return dict(self._proposed)
+        with self._lock:
+            self._proposals += 1
+            self._proposed = self._allocate(np.random.default_rng([self._key, self._proposals]))
+            return dict(self._proposed)
 
     def best(self) -> dict[str, int]:
         """The allocation that it would keep if it stopped exploring."""
-        return self._allocate(None)
+        with self._lock:
+            return self._allocate(None)
 
     def observe(
         self,
@@ -91,8 +95,11 @@ class QuotaTuner:
         quotas = checked_quotas(allocation, self.channels)
         if sum(quotas.values()) != self.budget:
             raise ValueError(f"the allocation must add up to {self.budget}, got {quotas!r:.200}")
-        if not counts[:, 1].all():
-            return
+        if counts[:, 1].all():
+            with self._lock:
+                self._learn(counts, quotas)
+
+    def _learn(self, counts: Floats, quotas: dict[str, int]) -> None:
         kept = 0.5 ** (1 / self._half_life)
         self._traffic = kept * self._traffic + counts.sum(0)
         # This period's click rate sets its noise; a thin one leans on the usual rate.
@@ -169,9 +176,10 @@ class QuotaTuner:
             for name, values in (("minimum", self._low), ("maximum", self._high))
         }
         settings = {"channels": self.channels, "budget": self.budget, "half_life": self._half_life}
-        state = {"key": self._key if self._seeded else None, "proposals": self._proposals}
-        fields = {"settings": settings | limits, "proposed": self._proposed, **state}
-        return fields, {"sums": self._sums, "traffic": self._traffic[None]}
+        with self._lock:  # no copies, since the arrays are replaced and never changed
+            state = {"key": self._key if self._seeded else None, "proposals": self._proposals}
+            fields = {"settings": settings | limits, "proposed": self._proposed, **state}
+            return fields, {"sums": self._sums, "traffic": self._traffic[None]}
 
     @classmethod
     def _unpack(cls, fields: dict[str, Any], arrays: dict[str, Floats], seed: int | None) -> Self:
