@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from fastbandit.aliases import Arm
 from fastbandit.feed.quotas import channel_names, checked_quotas
 from fastbandit.serving import wire
+from fastbandit.serving.connection import cause, connect
 from fastbandit.settings import number, whole_number
 from fastbandit_kernels.codes import plain_arm
 from fastbandit_kernels.entry import seed_key
@@ -20,6 +21,7 @@ from fastbandit_kernels.entry import seed_key
 FORMAT = 1
 COUNTS_LAST_SECONDS = 7 * 86_400
 TOKEN = re.compile(r"[0-9a-f]{16}:(treatment|control)")
+UNREADABLE = ValueError, TypeError, KeyError, RecursionError
 logger = logging.getLogger("fastbandit.feed")
 
 
@@ -49,9 +51,9 @@ class QuotaReader:
             number("share", share, 0.001, 0.999),
             number("every", every, 0.01, 3600),
         )
-        self._keys, (self._client, self._errors) = wire.Keys(name), wire.connect(url)
+        self._keys, (self._client, self._errors) = wire.Keys(name), connect(url)
         self._published: tuple[str, dict[str, int]] = "", self._control
-        self._problem = ""
+        self._problems: dict[str, type] = {}
         self._start()
 
     @property
@@ -109,24 +111,42 @@ class QuotaReader:
         self._exchange()
 
     def _exchange(self) -> None:
-        """Counts that fail to arrive are dropped: that thins both groups alike."""
+        """Apart, since a Redis that is full refuses the counts but still gives the quotas."""
+        for job, failure in (
+            (self._send_counts, "could not send counts"),
+            (self._fetch_quotas, "keeping the last good quotas"),
+        ):
+            try:
+                job()
+                self._problems.pop(failure, None)
+            except (self._errors.RedisError, *UNREADABLE) as error:
+                if self._problems.get(failure) is not type(error):
+                    logger.warning("%s: %s", failure, cause(error))
+                self._problems[failure] = type(error)
+
+    def _send_counts(self) -> None:
         with self._lock:
             counts, self._unsent = self._unsent, Counter()
+        is_sent = False
         try:
+            # Also finds a Redis that is away, full or demoted before any count is at stake.
+            self._client.set(self._keys.quota_offer, json.dumps(self._control))
             with self._client.pipeline() as commands:
                 for label, amount in counts.items():
                     version, _, field = label.partition(":")
                     commands.hincrby(self._keys.quota_counts + version, field, amount)
                     commands.expire(self._keys.quota_counts + version, COUNTS_LAST_SECONDS)
-                commands.set(self._keys.quota_offer, json.dumps(self._control))
-                text = commands.get(self._keys.quotas).execute()[-1]
-            if text is not None:
-                self._published = self._parse(json.loads(text))
-            self._problem = ""
-        except (self._errors.RedisError, ValueError, TypeError, KeyError, RecursionError) as error:
-            if self._problem != type(error).__name__:
-                logger.warning("keeping the last good quotas: %s", error)
-            self._problem = type(error).__name__
+                # Those that may have arrived are not sent again: a loss thins both groups alike.
+                is_sent = True
+                commands.execute()
+        finally:
+            if not is_sent:
+                with self._lock:
+                    self._unsent += counts
+
+    def _fetch_quotas(self) -> None:
+        if (text := self._client.get(self._keys.quotas)) is not None:
+            self._published = self._parse(json.loads(text))
 
     def _parse(self, stated: Any) -> tuple[str, dict[str, int]]:
         quotas, budget = (

@@ -9,10 +9,12 @@ from fastbandit import saving
 from fastbandit.feed.quota_reader import FORMAT, logger
 from fastbandit.feed.quotas import QuotaTuner
 from fastbandit.serving import wire
+from fastbandit.serving.connection import cause, connect, is_demoted, refusal
 from fastbandit.settings import number
 
 # Periods before an allocation's counts are read: its own, and one for late clicks.
 LAG = 2
+RETRY_SECONDS = 1
 
 
 class QuotaService:
@@ -28,7 +30,7 @@ class QuotaService:
     ) -> None:
         if not isinstance(tuner, QuotaTuner | None):
             raise TypeError(f"expected a QuotaTuner, got {tuner!r:.60}")
-        self._keys, (self._client, self._errors) = wire.Keys(name), wire.connect(url)
+        self._keys, (self._client, self._errors) = wire.Keys(name), connect(url)
         self.tuner, self._options, self._stopping = tuner, options, threading.Event()
         self._given = tuner
 
@@ -63,17 +65,23 @@ class QuotaService:
         return quotas
 
     def run(self, every: float = 60) -> None:
-        """Steps until `stop`, and waits out the times when Redis is away."""
+        """Steps `every` so many seconds until `stop`, and waits while Redis is away or full.
+
+        Raises ValueError if Redis refuses the login or a command for good.
+        """
         every = number("every", every, 0.01, 86_400)
         while not self._stopping.is_set():
+            pause = every
             try:
                 quotas = self.step()
                 logger.info("%s", "waiting for a QuotaReader" if quotas is None else quotas)
-            except self._errors.AuthenticationError as error:
-                raise ValueError(f"Redis refused the login: {error}") from None
             except self._errors.RedisError as error:
-                logger.warning("published nothing: %s", error)
-            self._stopping.wait(every)
+                if refused := refusal(error):
+                    raise refused from None
+                logger.warning("published nothing: %s", cause(error))
+                if is_demoted(error):
+                    pause = min(every, RETRY_SECONDS)
+            self._stopping.wait(pause)
 
     def stop(self) -> None:
         self._stopping.set()

@@ -1,14 +1,18 @@
 """Where users' counts live. Both stores hand a profile to the same compiled `Rules`."""
 
 import json
+import math
 import threading
+from collections.abc import Callable
 from itertools import pairwise
+from time import monotonic
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastbandit.aliases import Arm, Floats
 from fastbandit.serving import wire
+from fastbandit.serving.connection import connect, is_demoted
 from fastbandit_kernels.codes import as_arms
 from fastbandit_kernels.interests import (
     MAX_TAGS,
@@ -21,6 +25,7 @@ from fastbandit_kernels.interests import (
 
 Rows: TypeAlias = list[tuple[Arm, int, int]]  # tag, views, clicks
 NOBODY = profile_of([], 0)
+PROBE_SECONDS = 1  # between checks that a process which only reads is still on the primary
 
 
 class LocalStore:
@@ -126,9 +131,8 @@ class RedisStore:
 
     def __init__(self, rules: Rules, url: str, name: str, settings: dict[str, Any]) -> None:
         self.rules, self.prefix = rules, wire.Keys(name).interests
-        self.client = wire.connect(url)[0]
-        if "max_connections=" not in url:  # redis-py 8 would refuse a 101st thread, not queue it
-            self.client.connection_pool.max_connections = 2**31
+        self.client, self.errors = connect(url)
+        self.probed = -math.inf
         self.script = self.client.register_script(_ADD)
         ageing = (
             "" if settings[name] is None else settings[name] for name in ("half_life", "day_start")
@@ -136,7 +140,7 @@ class RedisStore:
         self.settings = *ageing, round(1000 * settings["idle"]), settings["max_tags"]
 
     def read(self, user: Arm, now: float) -> tuple[bytes, list[Arm]]:
-        found, rows = self.client.hgetall(self._key(user)), []
+        found, rows = self._on_primary(self._fetch, self._key(user)), []
         names = sorted(found)  # Redis keeps no order, and a seed should repeat
         for code, name in enumerate(names):
             views, clicks, streak, time = map(float, found[name].split())
@@ -146,10 +150,30 @@ class RedisStore:
 
     def add(self, user: Arm, rows: Rows, now: float) -> None:
         counts = [part for tag, views, clicks in rows for part in (json.dumps(tag), views, clicks)]
-        self.script([self._key(user)], [now, *self.settings, *counts])
+        self._on_primary(self.script, [self._key(user)], [now, *self.settings, *counts])
 
     def forget(self, user: Arm) -> None:
-        self.client.delete(self._key(user))
+        self._on_primary(self.client.delete, self._key(user))
+
+    def _on_primary(self, command: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return command(*arguments)
+        except self.errors.ResponseError as error:
+            if not is_demoted(error):
+                raise
+        return command(*arguments)  # on a new connection
+
+    def _fetch(self, key: str) -> Any:
+        """A demoted server answers reads with stale counts: only a write finds it out."""
+        if monotonic() - self.probed < PROBE_SECONDS:
+            return self.client.hgetall(key)
+        self.probed = monotonic()
+        with self.client.pipeline(transaction=False) as commands:
+            commands.delete(self.prefix).hgetall(key)  # no user has the bare prefix
+            probe, found = commands.execute(raise_on_error=False)
+        if isinstance(found, Exception) or (isinstance(probe, Exception) and is_demoted(probe)):
+            return self.client.hgetall(key)
+        return found
 
     def _key(self, user: Arm) -> str:
         return self.prefix + json.dumps(user)

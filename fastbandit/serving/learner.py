@@ -1,27 +1,28 @@
 """The one process of a fleet that learns: it reads the stream and publishes snapshots."""
 
+import json
 import logging
 import math
 import os
-import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
 from typing import Any
 
-from fastbandit.atomic import replacing
 from fastbandit.joiner import Joiner
 from fastbandit.logs.log import Log
 from fastbandit.policies.base import Policy
 from fastbandit.saving import from_bytes
+from fastbandit.serving.connection import cause, connect, refusal
 from fastbandit.serving.folder import Folder, check_loggable
 from fastbandit.serving.ledger import Ledger
-from fastbandit.serving.wire import HEARTBEAT_SECONDS, Keys, connect, snapshot
+from fastbandit.serving.stream import Stream
+from fastbandit.serving.wire import HEARTBEAT_SECONDS, Keys, snapshot
 from fastbandit.settings import number
 
 logger = logging.getLogger("fastbandit.serving")
-LEASE_SECONDS = 60
+REQUEST_SECONDS = 600  # how long a request to send batches again waits for its worker
 WAIT_SECONDS = 0.2
 ENTRIES_AT_ONCE = 20
 
@@ -75,27 +76,16 @@ class Learner:
         self._folder = Folder(self._path)
         self._ledger: Ledger | None = None
         try:
-            self._identify()
+            self._stream = Stream(self._redis, self._errors, self._keys, self._folder.path)
             self._keep_learning()
             if self._ledger is None:
                 return {}
             self._checkpoint(self._ledger, self._ledger.close_windows(False))
-            with suppress(self._errors.RedisError):
-                self._hold_stream()
-                self._redis.delete(self._keys.lease)
+            self._stream.release()
             return dict(self._ledger.counts)
         finally:
             self._folder.close()
             self._redis.close()
-
-    def _identify(self) -> None:
-        """The stream belongs to one folder for good, and is leased to one copy of that folder."""
-        path = self._folder.path / "owner"
-        if not path.exists():
-            with replacing(path) as draft:
-                draft.write_text(uuid.uuid4().hex)
-        self._owner, status = path.read_bytes(), path.stat()
-        self._lease = f"{socket.gethostname()} {status.st_dev} {status.st_ino}".encode()
 
     def _keep_learning(self) -> None:
         self._last = dict.fromkeys([*self._every, "lease", "wait", "complain"], -math.inf)
@@ -103,19 +93,21 @@ class Learner:
         failing = False
         while not self._stop.is_set():
             try:
-                if self._is_due("lease", 1):
-                    self._hold_stream()
+                if self._is_due("lease", 1) and not self._stream.hold() and self._ledger:
+                    self._ledger.reconnected()  # a full Redis silences the workers
                 self._ledger = self._ledger or self._open_ledger()
                 if self._ledger:
                     self._step(self._ledger)
                 else:
                     self._stop.wait(WAIT_SECONDS)
                 failing = False
-            except self._errors.AuthenticationError as error:  # redis-py calls it a lost connection
-                raise ValueError(f"Redis refused the login: {error}") from None
             except self._errors.RedisError as error:
+                if refused := refusal(error):
+                    raise refused from None
                 if not failing:
-                    logger.warning("waiting for Redis: %s", error)
+                    logger.warning("waiting for Redis: %s", cause(error))
+                    if self._ledger and self._folder.is_rested:  # it may come back without them
+                        self._checkpoint(self._ledger, None)
                 failing, self._last["lease"] = True, -math.inf
                 self._stop.wait(WAIT_SECONDS)
                 if self._ledger:
@@ -126,37 +118,27 @@ class Learner:
             joiner, progress = restored
             joiner = joiner._continue_as(Joiner(self._policy or joiner.policy, **self._rules))
             logger.info("going on with %r from entry %s", joiner.policy, progress.get("offset"))
-            ledger = Ledger(joiner, progress, self._grace)
-            if ledger.offset != "0-0" and not self._redis.xrange(
-                self._keys.events, "-", ledger.offset, 1
-            ):
-                logger.warning(
-                    "the stream no longer goes back to the checkpoint: events may be lost"
-                )
-            return ledger
-        offered = b""
-        if not self._policy:
-            offered = self._redis.hget(self._keys.snapshot, "policy") or self._redis.get(
-                self._keys.offer
-            )
+            self._stream.place = progress.get("place")
+            return Ledger(joiner, progress, self._grace)
+        published = self._redis.hget(self._keys.snapshot, "policy")
+        offered = b"" if self._policy else published or self._redis.get(self._keys.offer)
         if not (self._policy or offered):
             if self._is_due("wait", 60):
                 logger.info("waiting for a worker to offer its policy")
             return None
-        ledger = Ledger(Joiner(self._policy or from_bytes(offered), **self._rules), {}, self._grace)
+        joiner = Joiner(self._policy or from_bytes(offered), **self._rules)
+        ledger = Ledger(joiner, {"takes_over": bool(published)}, self._grace)
         # Saved before any snapshot is published, or a crash would start again from that snapshot.
         self._checkpoint(ledger, None)
         logger.info("starting with %r", ledger.joiner.policy)
         return ledger
 
     def _step(self, ledger: Ledger) -> None:
-        replies = self._redis.xread(
-            {self._keys.events: ledger.offset}, ENTRIES_AT_ONCE, int(WAIT_SECONDS * 1000)
-        )
-        entries = replies[0][1] if replies else []
+        entries = self._stream.read(ENTRIES_AT_ONCE, WAIT_SECONDS)
         for entry_id, fields in entries:
             ledger.apply(entry_id.decode(), fields)
 
+        self._ask_for_missing(ledger)
         if self._is_due("publish"):
             self._publish(ledger)
         if self._folder.is_rested and self._is_due("checkpoint"):
@@ -164,16 +146,15 @@ class Learner:
             self._checkpoint(
                 ledger, ledger.close_windows(caught_up) if self._is_due("log") else None
             )
-            self._hold_stream()
-            self._trim(ledger.offset)
+            self._stream.hold()
+            self._stream.trim()
 
-    def _trim(self, offset: str) -> None:
-        try:
-            self._redis.xtrim(self._keys.events, minid=offset, approximate=False)
-        except self._errors.ResponseError as error:
-            if "syntax error" in str(error):  # no wait would mend it, and the stream would grow
-                raise ValueError("the learner needs Redis 6.2 or later, for XTRIM MINID") from None
-            raise
+    def _ask_for_missing(self, ledger: Ledger) -> None:
+        with suppress(self._errors.OutOfMemoryError):  # until trimming has made room
+            for worker in list(ledger.incomplete):
+                request = json.dumps(ledger.gaps(worker))
+                self._redis.set(self._keys.resend + worker, request, ex=REQUEST_SECONDS)
+                ledger.incomplete.remove(worker)
 
     def _publish(self, ledger: Ledger) -> None:
         policy = ledger.joiner.policy
@@ -181,7 +162,8 @@ class Learner:
         if (state, self._redis.hget(self._keys.snapshot, "version")) == self._published:
             return
         began, version = time.monotonic(), uuid.uuid4().hex.encode()
-        self._hold_stream()
+        self._stream.hold()
+        self._redis.delete(self._keys.offer)  # first, in case both don't fit
         try:
             self._redis.hset(
                 self._keys.snapshot, mapping={"version": version, "policy": snapshot(policy)}
@@ -191,39 +173,14 @@ class Learner:
                 logger.error("workers keep their last snapshot: %s", error)
         else:
             self._published = state, version
-            self._redis.delete(self._keys.offer)
         finally:  # a large model must not hog us, even one that times out on its way
             self._last["publish"] += 4 * (time.monotonic() - began)
 
     def _checkpoint(self, ledger: Ledger, closed: Log | None) -> None:
-        self._folder.commit(ledger.joiner, ledger.progress, closed)
+        self._folder.commit(ledger.joiner, ledger.progress | {"place": self._stream.place}, closed)
 
     def _is_due(self, job: str, every: float | None = None) -> bool:
         if time.monotonic() - self._last[job] < (self._every[job] if every is None else every):
             return False
         self._last[job] = time.monotonic()
         return True
-
-    def _hold_stream(self) -> None:
-        """Renews our lease, or refuses to go on if another learner has the stream."""
-        keys = self._keys
-        # A full Redis refuses SET, yet only our trimming can free it. So set only what is unset.
-        owner, lease = self._redis.mget(keys.owner, keys.lease)
-        if owner is None:
-            self._redis.set(keys.owner, self._owner, nx=True)
-            owner = self._redis.get(keys.owner)
-        if owner != self._owner:
-            raise ValueError(
-                f"another learner, with another folder, has the stream {keys.events}. If that "
-                f"folder is lost for good, delete the keys {keys.owner} and {keys.lease}"
-            )
-        if lease is None:
-            with suppress(self._errors.OutOfMemoryError):
-                self._redis.set(keys.lease, self._lease, nx=True, ex=LEASE_SECONDS)
-            lease = self._redis.get(keys.lease)
-        if lease not in (None, self._lease):
-            raise ValueError(
-                f"another learner has the stream {keys.events}, from a copy of this folder. "
-                f"If it has stopped, its hold ends within {LEASE_SECONDS} seconds"
-            )
-        self._redis.expire(keys.lease, LEASE_SECONDS)

@@ -1,4 +1,4 @@
-"""What workers and the learner keep in Redis, and how they reach it. See docs/serving.md."""
+"""What workers and the learner keep in Redis. See docs/fleet.md."""
 
 import json
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from fastbandit_kernels.decision import as_time
 
 FORMAT = 1
 MAX_SNAPSHOT_BYTES = 500 << 20  # Redis refuses a value above 512 MiB
-TIMEOUT_SECONDS = 5
 HEARTBEAT_SECONDS = 1.0  # a worker with nothing to send still sends a batch this often
 
 
@@ -21,6 +20,7 @@ class Keys:
         self.events, self.snapshot, self.offer, self.owner, self.lease = (
             f"{{{name}}}:{part}" for part in ("events", "snapshot", "offer", "owner", "lease")
         )
+        self.resend = f"{{{name}}}:resend:"
         self.quotas, self.quota_state, self.quota_offer, self.quota_counts, self.interests = (
             f"{{{name}}}:{part}"
             for part in ("quotas", "quota-state", "quota-offer", "quota-counts:", "interests:")
@@ -37,9 +37,15 @@ class Batch:
     dropped: int  # by this worker, so far
     events: list[list[Any]]  # each a kind, then that kind's fields
     pools: list[tuple[Any, ...]]  # the distinct candidate lists, which events give by place
+    # A batch may lack these two.
+    before: int | None = None  # how many events its worker's earlier batches held
+    behind: float | None = None  # seconds from `until` to the attempt that sent it
 
     def fields(self) -> dict[str, str]:
-        return {"batch": json.dumps({"format": FORMAT, **vars(self)}, separators=(",", ":"))}
+        """Without `behind`, which each attempt adds as a field of its own."""
+        stated = {"format": FORMAT, **vars(self)}
+        del stated["behind"]
+        return {"batch": json.dumps(stated, separators=(",", ":"))}
 
     @classmethod
     def parse(cls, fields: dict[bytes, bytes]) -> "Batch | None":
@@ -50,7 +56,10 @@ class Batch:
                 until = None if stated["until"] is None else as_time(stated["until"])
                 counts = int(stated["number"]), until, int(stated["dropped"])
                 pools = [tuple(pool) for pool in stated["pools"]]
-                return cls(str(stated["worker"]), *counts, list(stated["events"]), pools)
+                before = None if stated.get("before") is None else int(stated["before"])
+                behind = as_time(float(fields[b"behind"])) if b"behind" in fields else None
+                events = list(stated["events"])
+                return cls(str(stated["worker"]), *counts, events, pools, before, behind)
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             return None
         raise ValueError(
@@ -68,29 +77,3 @@ def snapshot(policy: Policy) -> bytes:
             f"{size >> 20:,}: remove old arms"
         )
     return data
-
-
-def connect(url: str) -> tuple[Any, Any]:
-    """A client that connects on first use, and the module of its errors."""
-    try:
-        import redis
-        from redis.backoff import NoBackoff
-        from redis.retry import Retry
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "serving on Redis needs the serving extra: in a clone, pip install '.[serving]'"
-        ) from None
-    try:
-        client = redis.Redis.from_url(
-            url,
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
-            retry=Retry(NoBackoff(), 0),  # our own loops retry, and know what is safe to repeat
-            protocol=2,
-        )
-    except ValueError:  # its message may quote part of a password
-        raise ValueError(
-            "expected a URL such as redis://:password@host:6379/0, its password percent-encoded"
-        ) from None
-    client.connection_pool.connection_kwargs["decode_responses"] = False
-    return client, redis.exceptions

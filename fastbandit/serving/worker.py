@@ -1,7 +1,9 @@
 """The part of a fleet that answers requests. It never waits for Redis to do so."""
 
 import copy
+import json
 import logging
+import math
 import multiprocessing.util
 import os
 import threading
@@ -10,13 +12,16 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Self, SupportsFloat
 
 from fastbandit.aliases import Arm
 from fastbandit.policies.base import Policy
 from fastbandit.saving import from_bytes
+from fastbandit.serving.connection import connect, refusal, set_when_full
 from fastbandit.serving.folder import check_loggable
-from fastbandit.serving.wire import HEARTBEAT_SECONDS, Batch, Keys, connect, snapshot
+from fastbandit.serving.history import History
+from fastbandit.serving.wire import HEARTBEAT_SECONDS, Batch, Keys, snapshot
 from fastbandit.settings import whole_number
 from fastbandit_kernels.codes import as_arms, plain_arm
 from fastbandit_kernels.decision import Decision, time_of_id
@@ -44,10 +49,10 @@ class Worker:
         self._url, self._keys = url, Keys(name)
         check_loggable(policy)
         self._offer: bytes | None = snapshot(policy)
-        self._declared, self._policy = repr(policy), copy.copy(policy)
+        self._policy = copy.copy(policy)
         self._policy._reseed()
         self._version: bytes | None = None
-        self._closed = False
+        self._closed = self._has_forced_offer = False
         self._reset()
         self._start()
         _WORKERS.add(self)
@@ -149,13 +154,14 @@ class Worker:
             if not self._threads:
                 self._start()
             if self._taken - self._sent < self._max_buffered:
-                self._buffer.append((time.time(), event))
+                self._buffer.append((time.monotonic(), event))
                 self._taken += 1
             else:
                 self._dropped += 1
 
     def _send(self) -> None:
-        number, heard, failing, behind = 0, -HEARTBEAT_SECONDS, False, False
+        number, history, behind = 0, History(), False
+        heard = asked = -math.inf
         while not self._stop.is_set():
             if not behind:
                 self._wake.wait(SEND_SECONDS)
@@ -163,23 +169,24 @@ class Worker:
             if not self._buffer and time.monotonic() - heard < HEARTBEAT_SECONDS:
                 continue
             number += 1
-            batch = self._next_batch(number)
-            while (error := self._add(batch)) is not None:
-                if not failing:
-                    logger.warning("Redis is away, so events are buffered: %s", error)
-                failing = True
-                if self._stop.wait(POLL_SECONDS):
-                    return
-            if failing:
-                logger.warning("Redis is back; %d events have been dropped in all", self._dropped)
-            heard, failing = time.monotonic(), False
-            behind = bool(self._buffer) and self._buffer[0][0] < time.time() - SEND_SECONDS
+            batch, until = self._next_batch(number)
+            fields = batch.fields()
+            if not self._deliver(fields, until):
+                return
+            history.add(number, fields["batch"])
+            heard = time.monotonic()
+            behind = bool(self._buffer) and self._buffer[0][0] < heard - SEND_SECONDS
             with self._changed:
                 self._sent += len(batch.events)
                 self._changed.notify_all()
-        self._add(Batch(self._id, number + 1, None, self._dropped, [], []))
+            if heard - asked >= HEARTBEAT_SECONDS:
+                asked = heard
+                if not all(self._deliver({"batch": text}) for text in self._missed(history)):
+                    return
+        self._add(Batch(self._id, number + 1, None, self._dropped, [], [], self._sent).fields())
 
-    def _next_batch(self, number: int) -> Batch:
+    def _next_batch(self, number: int) -> tuple[Batch, float]:
+        """Also its `until`, by the monotonic clock."""
         events: list[Any] = []
         pools: dict[tuple[Arm, ...], int] = {}
         listed = 0
@@ -191,22 +198,50 @@ class Worker:
                 event = ["shown", *slate, pools.setdefault(candidates, len(pools)), route, unlisted]
             events.append(event)
         with self._changed:
-            until = self._buffer[0][0] if self._buffer else time.time()
-        return Batch(self._id, number, until, self._dropped, events, list(pools))
+            now, ticks = time.time(), time.monotonic()
+            until = self._buffer[0][0] if self._buffer else ticks
+        stated = max(now - (ticks - until), 0)
+        return Batch(self._id, number, stated, self._dropped, events, [*pools], self._sent), until
 
-    def _add(self, batch: Batch) -> Exception | None:
+    def _deliver(self, fields: dict[str, str], until: float | None = None) -> bool:
+        """Tries until Redis has the batch. False if we were closed first."""
+        failing = False
+        while True:
+            behind = {} if until is None else {"behind": f"{time.monotonic() - until:.6f}"}
+            if (error := self._add(fields | behind)) is None:
+                break
+            if not failing:
+                logger.warning("Redis is away, so events are buffered: %s", error)
+            failing = True
+            if self._stop.wait(POLL_SECONDS):
+                return False
+        if failing:
+            logger.warning("Redis is back; %d events have been dropped in all", self._dropped)
+        return True
+
+    def _add(self, fields: dict[str, str]) -> Exception | None:
         try:
-            self._redis.xadd(self._keys.events, batch.fields())
+            self._redis.xadd(self._keys.events, fields)
         except Exception as error:  # nothing may end the sender
             return error
         return None
 
+    def _missed(self, history: History) -> list[str]:
+        """The batches that the learner has asked for again."""
+        with suppress(Exception):
+            if request := self._redis.getdel(self._keys.resend + self._id):
+                return history.within(json.loads(request))
+        return []
+
     def _follow(self) -> None:
+        refused = None
         while True:
             try:
                 self._fetch_snapshot()
-            except self._errors.RedisError:
-                pass  # the sender reports it
+                refused = None
+            except self._errors.RedisError as error:  # the sender reports an outage
+                if not refused and (refused := refusal(error)):
+                    logger.error("keeping the last good snapshot: %s", refused)
             except (ValueError, MemoryError) as error:
                 logger.error("keeping the last good snapshot: %s", error)
             if self._stop.wait(POLL_SECONDS):
@@ -216,16 +251,26 @@ class Worker:
         key = self._keys.snapshot
         version = self._redis.hget(key, "version")
         if version is None and self._offer and not self._redis.exists(self._keys.offer):
-            self._redis.set(self._keys.offer, self._offer, nx=True)
+            self._make_offer(self._offer)
         elif version not in (None, self._version):
             self._version, data = self._redis.hmget(key, "version", "policy")
             policy = from_bytes(data or b"")
             if not isinstance(policy, Policy):
                 raise ValueError("the snapshot holds no policy")
-            if self._offer and repr(policy) != self._declared:
-                logger.warning("serving the learner's %r, not %s", policy, self._declared)
+            if self._offer and not self._policy._is_continued_by(policy):
+                logger.warning("serving the learner's %r, not %r", policy, self._policy)
             policy._reseed()
             self._policy, self._offer = policy, None
+
+    def _make_offer(self, offer: bytes) -> None:
+        try:
+            self._redis.set(self._keys.offer, offer, nx=True)
+        except self._errors.OutOfMemoryError:
+            # A new learner frees nothing until it has a policy. Only once, though: a policy that
+            # is itself too large must not keep Redis full.
+            if not self._has_forced_offer:
+                set_when_full(self._redis, self._keys.offer, offer)
+                self._has_forced_offer = True
 
 
 _WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
