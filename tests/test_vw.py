@@ -199,6 +199,11 @@ def test_files_as_people_save_them(read, monkeypatch, text, save):
 
 
 @pytest.mark.parametrize("text", [CB, MULTI_LINE, DSJSON])
+def test_files_with_byte_order_marks_may_be_concatenated(read, text):
+    assert contents(read(f"\ufeff{text}\n" * 2)) == contents(read(f"{text}\n" * 2))
+
+
+@pytest.mark.parametrize("text", [CB, MULTI_LINE, DSJSON])
 def test_compressed_files_join(read, tmp_path, text):
     (tmp_path / "a.gz").write_bytes(gzip.compress(text.rstrip().encode()))
     (tmp_path / "b.dat.zst").write_bytes(zstd.compress(text.encode()))
@@ -358,7 +363,7 @@ def test_words_that_start_like_numbers_are_levels(read):
 
 @pytest.mark.parametrize(
     ("good", "other"),
-    [(CB, "# made at 12:30:05"), (MULTI_LINE, "# made at 12:30:05"), (DSJSON, '[{"Part": 0}]')],
+    [(CB, "# made at 12:30:05"), (MULTI_LINE, "Visits in May"), (DSJSON, '[{"Part": 0}]')],
 )
 def test_lines_that_hold_no_event_are_counted(read, good, other):
     first, rest = good.split("\n", 1)
@@ -436,6 +441,7 @@ def test_the_format_may_show_late(read, monkeypatch, opening, rest, candidates):
         (CB, {"features": ["age"]}, "width"),
         (CB, {"features": 5000}, "from 1 to 4,096"),
         (CB.replace("\n", "\r"), {}, "bare carriage return"),
+        (DSJSON.replace("\n", "\r"), {}, "bare carriage return"),
         ("1:0:0.5|user a\n", {}, "line 1: .* makes it a tag"),
         (MULTI_LINE, {"arm": "id"}, "arm must be one of"),
         (DSJSON, {"arm": "tag"}, "line 1: .* action 1 has none"),

@@ -71,6 +71,8 @@ cdef class Parser:
         cdef const char* labels
         while at < end:
             self.events.line += 1
+            if not memcmp(at, b"\xef\xbb\xbf", 3):  # a byte-order mark, where files were joined
+                at += 3
             at = skip_spaces(at)
             if at[0] == b"\n":
                 self.end_event()

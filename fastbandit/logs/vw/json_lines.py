@@ -1,6 +1,7 @@
 """Parses DSJSON and --json, an object a line. What a Log has no use for is skipped undecoded."""
 
 from array import array
+from codecs import BOM_UTF8
 from datetime import datetime
 from functools import lru_cache
 from io import BytesIO
@@ -58,13 +59,13 @@ class JsonParser:
             self._form = None
         for text in BytesIO(memoryview(buffer)[start:stop]):
             events.line += 1
-            text = text.strip()
+            text = text.removeprefix(BOM_UTF8).strip()
             try:
                 if text[:1] == b"{":
                     self._read(text)
                 elif text:
                     events.others += 1
-            except Skipped as cause:
+            except (Skipped, msgspec.ValidationError) as cause:
                 events.reject(str(cause))
                 events.drop()
             except (msgspec.DecodeError, RecursionError) as error:

@@ -29,6 +29,7 @@ _COMMENTS = re.compile(rb"(\s*+#[^\n]*+)*+\s*+")
 # Labels, and then a tag that starts with a quote or touches the '|'.
 _OPENING = re.compile(rb"([^\s|]++\t)?(\d[^\s|]*[ \t]+)*+('[^\s|]*[ \t]*|[^\s|]*)\|")
 _LABEL_FIRST = re.compile(rb"\d+:[^\s|:]*+:[^|\n]*+\|")  # however badly written the rest is
+_UNDER_TITLE = re.compile(rb"([^|\n]*+\n)++(shared|\d++(:[-+.\deE]++){2}) ++('\S*+ ++)?\|")
 _LINE_START = rb"^([^\t\n|]*+\t)?[ \t]*+"  # Vowpal Wabbit ignores what precedes a tab
 _LABELLED = re.compile(_LINE_START + rb"(\d++[ \t]++)*+(\d++):[^\s|]++[ \t][^|\n]*+\|", re.M)
 _SHARED = re.compile(_LINE_START + rb"shared[ \t]++('?+[^\s|]*+[ \t]*+)\|")
@@ -36,6 +37,13 @@ _SHARED = re.compile(_LINE_START + rb"shared[ \t]++('?+[^\s|]*+[ \t]*+)\|")
 
 def vw_kind(path: Path, start: bytes) -> str | None:
     """One of VW_KINDS, or None for any other file. `start` is its first bytes."""
+    kind = _kind(path, start)
+    if kind and b"\r" in start.strip() and b"\n" not in start.strip():
+        raise ValueError(f"{path} ends its lines with a bare carriage return: save it with LF")
+    return kind
+
+
+def _kind(path: Path, start: bytes) -> str | None:
     extension = extensions(path)[0]
     if extension == ".dsjson":
         return JSON
@@ -47,8 +55,6 @@ def vw_kind(path: Path, start: bytes) -> str | None:
     is_named = extension in (".vw", ".ldf") and not r6_kind(path, start)
     if extension in _TABLES or not (is_named or _is_text(path, start)):
         return None
-    if re.search(rb"\r[^\r\n]", start) and b"\n" not in start.strip():
-        raise ValueError(f"{path} ends its lines with a bare carriage return: save it with LF")
     return MULTI_LINE if extension == ".ldf" or _is_multi_line(path) else CB
 
 
@@ -70,7 +76,7 @@ def _holds_decisions(path: Path) -> bool:
 
 
 def _is_text(path: Path, start: bytes) -> bool:
-    if _SHARED.match(start) or _LABEL_FIRST.match(start):
+    if _SHARED.match(start) or _LABEL_FIRST.match(start) or _UNDER_TITLE.match(start):
         return True
     if not _OPENING.match(start):
         return False
