@@ -4,11 +4,15 @@ BIN := .venv/bin
 KERNELS := $(wildcard $(addprefix kernels/fastbandit_kernels/*., pyx pxd pxi))
 STUBS := $(basename $(notdir $(wildcard kernels/fastbandit_kernels/*.pyi)))
 ONE_THREAD := FASTBANDIT_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1
+LOWEST := build/lowest
+IN_PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
+# Long tests of our own logic, which no dependency's version changes.
+SLOW := $(addprefix --ignore tests/test_, linucb.py serving_crashes.py stateful.py)
 ON_CHECKED = PYTHONPATH=$(CURDIR)/build/checked/lib:$(CURDIR)/tests PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=16 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)"
 
-.PHONY: demo service test checked test-checked fuzz lint bench clean
+.PHONY: demo service test test-lowest checked test-checked fuzz lint bench clean
 
 demo: .venv/built
 	$(BIN)/fastbandit replay
@@ -17,7 +21,13 @@ service: .venv/built .venv/extra-example
 	$(BIN)/uvicorn --app-dir examples service:app
 
 test: .venv/built .venv/extra-test
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
+
+# The quick tests, with every lower bound in pyproject.toml installed. Those old versions call
+# what their own, newer dependencies have deprecated.
+test-lowest: .venv/built $(LOWEST)/installed
+	PYTHONPATH=$(CURDIR):$(CURDIR)/kernels $(LOWEST)/bin/pytest $(IN_PARALLEL) $(SLOW) \
+	-W ignore::DeprecationWarning
 
 # The kernels, built with bounds checks and AddressSanitizer. Needs GCC on Linux.
 checked: .venv/built .venv/extra-test .venv/extra-lint
@@ -55,7 +65,12 @@ $(BIN)/pip:
 
 # An extra's packages alone, so that the kernels are not built again for each.
 .venv/extra-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -c "import tomllib; project = tomllib.load(open('$<', 'rb'))['project']; \
-	print(*project['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(BIN)/python .ci/requirements.py $* > $@.txt
 	$(BIN)/pip install --quiet --requirement $@.txt
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml .ci/requirements.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python .ci/requirements.py --lowest test > $@.txt
+	$(LOWEST)/bin/pip install --quiet --requirement $@.txt
 	touch $@
