@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 import warnings
 
 import mabwiser.mab as real
@@ -196,7 +197,7 @@ def play(pair, steps):
         getattr(pair, step)()
 
 
-@pytest.mark.parametrize("learning", LEARNING, ids=str)
+@pytest.mark.parametrize("learning", LEARNING, ids=lambda own: re.sub(" at 0x\\w+", "", str(own)))
 @settings(max_examples=25)
 @given(st.integers(0, 10**6), sequences)
 def test_learning_policies_agree(learning, seed, steps):
