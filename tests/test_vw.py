@@ -250,6 +250,7 @@ def place_of_last_line(text):
     {
         "0:1:0.5 | a": "count from 1",
         "-1:1:0.5 | a": "count from 1",
+        "ca 1.5:1:0.5 | a": "continuous actions",
         "left:1:0.5 | a": "count from 1",
         "1:1e99:0.5 | a": "a cost no larger",
         "1:1:0.5:2 | a": "a label action:cost:probability, got '1:1:0.5:2'",
@@ -261,6 +262,7 @@ def place_of_last_line(text):
         "0:1:0.5 | a\n0:1:0.5 | b": "a second label",
         "0:1 | a\n0:1:0.5 | b": "a second label",
         "| a\nshared | b": "must start an event",
+        "ccb slot 0:1:0.5 | a": "conditional bandits",
         "shared|user a": "makes it a tag",
     },
     {
@@ -431,6 +433,13 @@ def test_a_long_first_event_is_still_multi_line(read, name, chosen):
 def test_the_format_may_show_late(read, monkeypatch, opening, rest, candidates):
     monkeypatch.setattr(lines, "BUFFER_BYTES", 1000)
     assert read(opening * (70_000 // len(opening)) + rest).candidates[-1] == candidates
+
+
+def test_a_feature_that_is_always_zero_can_be_replayed(read):
+    log = read("1:0:0.5 | member:0\n2:-1:0.5 | member:0\n" * 40)
+    assert fb.replay(fb.LinUCB(log.features), log, runs=1).n_events == 80
+    with pytest.raises(ValueError, match="none of the policy's features"):
+        fb.replay(fb.LinUCB({"other": float}), log, runs=1)
 
 
 @pytest.mark.parametrize(

@@ -219,6 +219,11 @@ cdef class Parser:
         cdef double[2] numbers = [0, 0]
         cdef bytes field = fields[0]
         cdef int index
+        if field in (b"ccb", b"slates", b"ca") and is_label(skip_spaces(stop)):
+            raise ValueError(
+                f"got {quoted(start)}: conditional bandits, slates and continuous actions are "
+                "not read"
+            )
         label.action = int(field) if field.isdigit() and len(field) <= 18 else NAMED
         for index, field in enumerate(fields[1:]):
             try:

@@ -14,7 +14,6 @@ from fastbandit.logs.lines import Lines
 from fastbandit.logs.r6 import r6_kind
 
 CB, MULTI_LINE, JSON = VW_KINDS = "--cb text", "multi-line text", "JSON"
-DSJSON = JSON
 LEAD = 20  # by this many labels, one reading of a text beats the other
 
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
