@@ -25,6 +25,7 @@ R6B = b"100 id-2 1 |user 1 136  9 |id-1 |id-2\n100 id-1 0 |user 2 1 |id-1  |id-2
 CB = b"""2:1.5:0.25 |user age:30 city:oslo |page:2 long :3 :4
 1:0:0.5 'second |user city=rome new
 1:4 3:2:0.5 5 | a
+7	2:nan:0.5 |n:nan a:nan b: 2 c:0x1f d:2e e:1,5
 | b
 """
 MULTI_LINE = b"""shared |user age:30
@@ -38,6 +39,8 @@ DSJSON = b"""{"_label_cost": -1, "_label_probability": 0.5, "_labelIndex": 1, "p
 "Timestamp": "2020-01-01T00:00:00Z", "_skipLearn": false, "c": {"user": {"age": 30, "new": true,
 "v": [0.5, 2], "_text": "a b"}, "city": "oslo", "_multi": [{"_tag": "a", "i": {"price": 2}},
 {"_tag": "b", "j": [{"id": "x"}]}]}}""".replace(b"\n", b" ")
+PLAIN_JSON = rb"""{"a": 1, "a": "x\"y", "tags": ["p", null, 2], "_own": {"k": [1, "]"]}, "_multi":
+[{"i": false}, {"_label": "0:-1:0.5", "_tag": "b"}]}""".replace(b"\n", b" ")
 TABLE = b'Clicks by day\n\narm,reward,"age, in years"\na,1,0.5\n"b\nc",0,2\n'
 DECISION = {
     **{"id": "0" * 30, "time": 1.5, "arms": ["a", 3], "probabilities": [0.5, 1.0]},
@@ -59,7 +62,8 @@ def read_text(rng, folder, samples):
 
 
 def read_dsjson(rng, folder):
-    return _read(rng, folder, b"\n".join(rng.sample([DSJSON, damaged_json(rng, DSJSON)], 2)))
+    sound = rng.choice([DSJSON, PLAIN_JSON])
+    return _read(rng, folder, b"\n".join(rng.sample([sound, damaged_json(rng, sound)], 2)))
 
 
 def _read(rng, folder, data):
