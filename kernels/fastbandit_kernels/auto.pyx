@@ -58,7 +58,7 @@ cdef struct Gauges:
 
 
 cdef struct Ticket:  # what it takes to correct an event
-    double number
+    double number  # 0 for one that has not been learnt
     double reward  # as it was counted
     double weight  # in the arm's model
     double foretold
@@ -91,7 +91,7 @@ cdef class Adaptive(Ridge):
         self.neighbours = Neighbours(self.memory, self.views[3], dimensions)
         self.gauges, self.width = <Gauges*>(self.common + 1), width
         self.gauges.noise = self.gauges.horizon = self.variances[0] = 1
-        self.entangled = self.fallible = True
+        self.entangled = self.fallible = self.deferred = True
         self.ticket_size, self.scratch = sizeof(Ticket) // 8, width + self.neighbours.scratch
         self.weigh_cost()
 
@@ -215,14 +215,34 @@ cdef class Adaptive(Ridge):
 
     cdef int teach(self, Query* query, int slot, double reward, double weight) except -1 nogil:
         cdef Ticket ticket
-        return self.take(query, slot, reward, weight, &ticket)
+        self.take(query, slot, reward, weight, &ticket)
+        return self.settle()
 
     cdef int show(self, Query* query, int slot, double reward, double* ticket) except -1 nogil:
-        return self.take(query, slot, reward, 1, <Ticket*>ticket)
+        """Before any outcome, a provisional reward says nothing of the rewards' scale, and settings
+        learnt from it could not be corrected. Such an impression waits for its own outcome."""
+        if not self.common[<int>CLOCK]:
+            memset(ticket, 0, sizeof(Ticket))
+            return 0
+        if reward == self.loops.mean(&self.table, query, slot):  # which may overshoot wildly
+            reward = min(max(reward, self.gauges.lowest), self.gauges.highest)
+        self.take(query, slot, reward, 1, <Ticket*>ticket)
+        return self.settle()
 
-    cdef int take(
-        self, Query* query, int slot, double reward, double weight, Ticket* ticket
+    cdef int close(
+        self, Query* query, int slot, double reward, const double* ticket
     ) except -1 nogil:
+        return 0 if (<const Ticket*>ticket).number else self.teach(query, slot, reward, 1)
+
+    cdef int settle(self) except -1 nogil:
+        if self.common[<int>CLOCK] >= max(self.gauges.revise_at, 1.0):
+            with gil:
+                self.revise()
+        return 0
+
+    cdef void take(
+        self, Query* query, int slot, double reward, double weight, Ticket* ticket
+    ) noexcept nogil:
         cdef double* fields = fields_of(&self.table, slot)
         cdef double number = self.common[<int>CLOCK] + 1
         cdef Py_ssize_t width = self.width
@@ -252,18 +272,20 @@ cdef class Adaptive(Ridge):
         self.neighbours.place(<Py_ssize_t>number, fields[<int>LATEST], query.scratch + width)
         fields[<int>FIRST], fields[<int>LATEST] = fields[<int>FIRST] or number, number
         self.total_weight += weight
-        if number >= self.gauges.revise_at:
-            with gil:
-                self.revise()
-        return 0
 
     cdef void amend(
         self, Query* query, int slot, double old, double new, double* stub
     ) noexcept nogil:
         cdef Ticket* ticket = <Ticket*>stub
+        if not ticket.number:
+            self.take(query, slot, new, 1, ticket)
+            return
         old, new = ticket.reward, self.admit(new)
         ticket.reward = new
         centre(self.bounds, query.x + 1, self.inputs, query.scratch)
+        if old == ticket.foretold and ticket.number <= self.gauges.revised:
+            # Drift is told by what today's line misses; an older one's errors are already mended.
+            self.errors(slot).missed += old - self.loops.mean(&self.table, query, slot)
         self.count_reward(query, slot, new, 1, ticket)
         self.count_reward(query, slot, old, -1, ticket)
         self.correct(query, slot, old, new, ticket.weight)

@@ -1,9 +1,9 @@
 """What an impression counts as until its reward is known.
 
 That is the default reward, unless it would raise the arm's estimate: 0 is the worst outcome among
-clicks, but the best among costs. Then the impression counts as the estimate itself. An arm that has
-had no outcome yet has only its prior for an estimate, and could take all the traffic on it, so its
-impressions count as the lowest reward so far.
+clicks, but the best among costs. Then the impression counts as the estimate itself. An arm that comes
+once there have been such costs has only its prior for an estimate, and could take all the traffic
+on it. So until its first outcome, its impressions count as the lowest reward so far.
 """
 
 from libc.math cimport INFINITY
@@ -16,6 +16,10 @@ from fastbandit_kernels.team cimport lowest_estimate
 cdef struct Provisional:
     double default_reward
     double lowest  # of the rewards that have come, other than the default; infinite before any
+
+
+cdef inline bint has_costs(const Provisional* rule) noexcept nogil:
+    return rule.lowest < rule.default_reward
 
 
 cdef inline void note_reward(Provisional* rule, double reward) noexcept nogil:

@@ -16,7 +16,7 @@ from fastbandit_kernels.draws cimport Stream, next_below, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Estimator, Workspace
 from fastbandit_kernels.interrupts cimport spend
-from fastbandit_kernels.provisional cimport Provisional, note_reward, provisional_reward
+from fastbandit_kernels.provisional cimport Provisional, has_costs, note_reward, provisional_reward
 from fastbandit_kernels.records cimport Query, promote, set_candidates
 
 import numpy as np
@@ -126,7 +126,7 @@ cdef class Backlog:
         if slot >= self.slots:
             self.new_array = np.pad(self.new_array, (0, 2 * slot - self.slots))
             self.is_new, self.slots = ints(self.new_array, 2 * slot), 2 * slot
-        self.is_new[slot] = True
+        self.is_new[slot] = has_costs(&self.rule)
         return 0
 
     cdef int show(

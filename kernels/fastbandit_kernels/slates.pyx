@@ -17,7 +17,7 @@ from fastbandit_kernels.decision cimport (
 from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
-from fastbandit_kernels.provisional cimport Provisional, note_reward, provisional_reward
+from fastbandit_kernels.provisional cimport Provisional, has_costs, note_reward, provisional_reward
 from fastbandit_kernels.records cimport Query, set_candidates
 from fastbandit_kernels.roster cimport Pool, Seat
 
@@ -45,7 +45,7 @@ cdef class ProvisionalRewards:
     """What one Joiner knows of the rewards so far, as `provisional_reward` needs it."""
 
     cdef Provisional rule
-    cdef dict new_arms  # by Seat: those that have been shown, but have had no outcome
+    cdef dict new_arms  # by Seat: those that came after some cost, and have had no outcome
 
     def __init__(self, double default):
         self.rule, self.new_arms = Provisional(default, INFINITY), {}
@@ -265,7 +265,7 @@ cdef class SlateEntry(Entry):
                     self.estimator.teach(&work.query, slot, rewards[i], 1)
                 else:
                     stubs[i] = stub = self.new_stub(self.roster.seats[decision.arms[i]])
-                    if is_untrained:
+                    if is_untrained and has_costs(&provisional.rule):
                         provisional.new_arms[stub.seat] = decision.arms[i]
                     stub.counted = provisional_reward(
                         &provisional.rule, self.estimator, &work.query, slot,
@@ -370,6 +370,7 @@ cdef class SlateEntry(Entry):
             self.estimator.amend(&work.query, stub.seat.slot, stub.counted, reward, stub.numbers)
             stub.counted = reward
             provisional.note_outcome(stub.seat, reward)
+            self.estimator.settle()
         finally:
             self.gate.leave(True)
         self.spare = work
