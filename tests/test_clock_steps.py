@@ -12,7 +12,7 @@ from fastbandit.joiner import clock as clock_module
 from fastbandit.serving import Local
 
 HOURS = 3600
-steps = pytest.mark.parametrize("step", [8 * HOURS, -8 * HOURS, 700, -700, 30, -30])
+steps = pytest.mark.parametrize("step", [8 * HOURS, -8 * HOURS, 700, -2000, 30, -30])
 RULES = {"window": 600, "idle": HOURS}
 
 
@@ -60,6 +60,7 @@ def test_windows_and_idle_times_follow_the_time_that_passes(machine, step, first
     before, unpaid = show(joiner, "before"), show(joiner, "unpaid")
     in_flight, overtaken = (joiner.policy.decide(None, [arm]) for arm in ("flight", "overtaken"))
     machine.wait(100)
+    joiner.flush()
     machine.wall += step
     if first == "copy":
         joiner = pickle.loads(pickle.dumps(joiner))
@@ -122,6 +123,17 @@ def test_time_between_two_runs_counts(machine, tmp_path):
     with service(tmp_path) as bandit:
         bandit.reward(decision.id, "a")
     assert logged(tmp_path) == [("a", 0)]
+
+
+def test_a_long_stop_removes_no_arm_as_idle(machine, tmp_path):
+    with service(tmp_path) as bandit:
+        bandit.decide(None, ["a"])
+    machine.wait(8 * HOURS)
+    service(tmp_path).close()
+    with service(tmp_path) as bandit:
+        assert bandit.policy.arms == ["a"]
+        machine.wait(HOURS)
+    assert bandit.policy.arms == []
 
 
 def test_a_folder_that_version_0_3_1_left_in_the_future_works_again(machine, tmp_path):

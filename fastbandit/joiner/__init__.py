@@ -187,10 +187,15 @@ class Joiner:
         if self._features:
             self._features.restart_expiry()
 
-    def _follow_clock(self) -> None:
-        """For a service, whose every time came from the clock: none of them can lie ahead."""
+    def _start_serving(self) -> None:
+        """For a service, whose every time came from the clock, so that none can lie ahead."""
         with self._lock:
-            self._shift(0, self._now())
+            self._shift(0, now := self._now())
+            if self._idle is not None:
+                # No arm could be offered while it was down, so that counts for little.
+                down = now - max([self._closed_until, *self._offered.values()])
+                excused = max(down - self._idle / 10, 0)
+                self._offered = {arm: at + excused for arm, at in self._offered.items()}
 
     def _shown_first(self, decision: Decision) -> None:
         """`shown` for a decision that has just been made, and so can't be a repeat."""

@@ -11,10 +11,11 @@ class Clock:
         self.offset = math.nan  # until the first reading
         self.is_suspect = False  # saved times may lie ahead of the clock, by an unknown step
         self._monotonic = 0.0  # at the last reading
-        self._step = self._step_at = 0.0  # the last one, and the latest time that came before it
+        self._step = self._step_at = 0.0  # the last one; times up to `_step_at` came before it
 
     def read(self, tolerance: float) -> tuple[float, float | None]:
         """The time, and the step since the last reading if there has been one."""
+        last = self._monotonic
         for _ in range(2):  # a thread that sleeps between the two clocks sees a step only once
             now, self._monotonic = time(), monotonic()
             step = now - self._monotonic - self.offset
@@ -24,15 +25,16 @@ class Clock:
         if math.isnan(step):
             was_suspect, self.is_suspect = self.is_suspect, False
             return now, 0.0 if was_suspect else None
-        self._step, self._step_at = step, now - step
+        self._step = step
+        self._step_at = now - step if step > 0 else last + self.offset - tolerance
         return now, step
 
     def corrected(self, stamp: float) -> float:
-        """A time by today's clock, for one that may have been read before the last step."""
+        """Moves a time that was read before the last step by that step."""
         if not self._step:
             return stamp
         now = monotonic() + self.offset
-        is_older = stamp <= self._step_at if self._step > 0 else stamp > now + 1
+        is_older = stamp <= self._step_at or (self._step < 0 and stamp > now + 1)
         return min(stamp + self._step, now) if is_older else stamp
 
     def export(self) -> tuple[float, float] | None:

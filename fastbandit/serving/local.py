@@ -44,7 +44,7 @@ class Local:
         try:
             restored = self._folder.restore()
             self._joiner = restored[0]._continue_as(fresh) if restored else fresh
-            self._joiner._follow_clock()
+            self._joiner._start_serving()
         except BaseException:
             self._folder.close()
             raise

@@ -12,7 +12,7 @@ from libc.math cimport cbrt, fmod, log, sqrt
 from libc.string cimport memset
 
 from fastbandit_kernels.arrays cimport doubles
-from fastbandit_kernels.contest cimport Contest, Forecast, Verdict, enter, judge, settle
+from fastbandit_kernels.contest cimport Contest, Forecast, Verdict, enter, judge, score_forecast
 from fastbandit_kernels.estimator cimport CLOCK, Estimator
 from fastbandit_kernels.loops cimport OWN_FIELDS, WEIGHT
 from fastbandit_kernels.memory cimport Memory
@@ -318,7 +318,7 @@ cdef class Adaptive(Ridge):
         combine(&self.gauges.rewards, Moments(weight, reward, 0, 0, 0))
         if was_flat and self.gauges.rewards.m2:  # the first word of the rewards' scale
             self.gauges.revise_at = 0
-        settle(&self.gauges.contest, &ticket.forecast, reward, miss, sign)
+        score_forecast(&self.gauges.contest, &ticket.forecast, reward, miss, sign)
 
     cdef inline double contest_stride(self, double number) noexcept nogil:
         """A survey costs as much as hundreds of events, so ever fewer take part."""

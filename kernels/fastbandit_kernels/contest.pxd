@@ -37,7 +37,7 @@ cdef inline void enter(Contest* contest, const Forecast* forecast) noexcept nogi
     contest.far_far += forecast.weight * forecast.far ** 4
 
 
-cdef inline void settle(
+cdef inline void score_forecast(
     Contest* contest, const Forecast* forecast, double reward, double miss, double sign
 ) noexcept nogil:
     cdef double weight = sign * forecast.weight, rest = reward - forecast.blended

@@ -1,9 +1,10 @@
 """What an impression counts as until its reward is known.
 
 That is the default reward, unless it would raise the arm's estimate: 0 is the worst outcome among
-clicks, but the best among costs. Then the impression counts as the estimate itself. An arm that comes
-once there have been such costs has only its prior for an estimate, and could take all the traffic
-on it. So until its first outcome, its impressions count as the lowest reward so far.
+clicks, but the best among costs. Then the impression counts as the estimate itself.
+
+An arm that comes once there have been such costs has only its prior for an estimate, and could take
+all the traffic on it. So until its first outcome, its impressions count as the lowest reward yet.
 """
 
 from libc.math cimport INFINITY
