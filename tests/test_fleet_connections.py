@@ -1,8 +1,10 @@
 """Every client of the package on real servers: failovers, Sentinel, URLs and refusals."""
 
+import re
 import threading
 import traceback
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 import redis
@@ -232,3 +234,11 @@ def test_a_bad_url_is_refused_at_once_and_is_not_quoted(url):
     with pytest.raises(ValueError, match="expected a URL") as refusal:
         connect(url)
     assert SECRET not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_the_manuals_acl_is_enough(redis_server, tmp_path):
+    page = (Path(__file__).parent.parent / "docs/fleet.md").read_text()
+    redis_server.client.execute_command(*re.search(r"ACL SETUSER .*", page)[0].split())
+    url = redis_server.url.replace("//", "//bandit:password@") + "/2"
+    with every_client(url, tmp_path / "state") as work:
+        work()

@@ -1,17 +1,23 @@
 """A real Redis that forgets, goes back or fills up, and a learner that goes back."""
 
+import json
 import shutil
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 from fleets import KEYS, learner_on, logged, show
+from hypothesis import given
+from hypothesis import strategies as st
 from servers import Address, RedisServer, eventually
 
 import fastbandit as fb
 from fastbandit.feed import QuotaReader, QuotaService, QuotaTuner
 from fastbandit.serving import Learner, Worker, history, stream
+from fastbandit.serving.ledger import Ledger
+from fastbandit.serving.wire import Batch
 
 HOURS = 8 * 3600
 
@@ -267,3 +273,30 @@ def test_quotas_are_read_from_a_full_redis_and_tuning_goes_on_after(forgetful, c
         forgetful.client.config_set("maxmemory", 0)
     assert forgetful.client.hvals(KEYS.quota_counts + token[:16]) == [b"7"]
     assert sum(service.step().values()) == 20
+
+
+def entry(worker, number, now):
+    shown = ["shown", f"{worker} {number}", now, ["a"], [1], None, 0, None, False]
+    text = Batch(worker, number, now, 0, [shown], [("a",)], number - 1).fields()["batch"]
+    return f"{1000 * now}-0", {b"batch": text.encode(), b"behind": b"0"}
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=30))
+def test_batches_in_any_order_count_once_across_restarts(numbers):
+    joiner, progress = fb.Joiner(fb.Random(), 1), {}
+    for now, number in enumerate(numbers, 100):
+        ledger = Ledger(joiner, progress, grace=3)
+        ledger.apply(*entry("ann", number, now))
+        progress = json.loads(json.dumps(ledger.progress))
+    shown = len(set(numbers))
+    assert ledger.counts == Counter(shown=shown, lost=max(numbers) - shown)
+
+
+def test_a_backup_of_last_month_counts_no_batch_twice():
+    ledger = Ledger(fb.Joiner(fb.Random(), 1), {}, grace=3)
+    ledger.apply(*entry("ann", 1, 100))
+    for number in range(1, 10):
+        ledger.apply(*entry("bob", number, 30 * 86_400 + number))
+    assert len(ledger.close_windows(caught_up=False)) > 1
+    ledger.apply(*entry("ann", 1, 100))
+    assert ledger.counts == {"shown": 10}

@@ -1,8 +1,10 @@
+import copy
 import json
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -170,3 +172,18 @@ def test_a_running_service_takes_new_channels_once_its_state_is_deleted(redis_se
     assert (
         sum(QuotaService(redis_server.url, QuotaTuner(["c", "b", "a"], 30)).step().values()) == 30
     )
+
+
+def test_a_save_beside_observe_holds_all_of_it_or_none(monkeypatch):
+    tuner, curves, copies = QuotaTuner(EVEN, 20), QuotaTuner._curves, []
+    saver = threading.Thread(target=lambda: copies.append(copy.copy(tuner)))
+
+    def midway(*arguments):
+        saver.start()
+        saver.join(0.1)  # it must wait for the rest
+        return curves(*arguments)
+
+    monkeypatch.setattr(QuotaTuner, "_curves", midway)
+    tuner.observe((5, 100), (4, 100), allocation=EVEN)
+    saver.join()
+    assert (copies[0]._sums == tuner._sums).all()

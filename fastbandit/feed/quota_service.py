@@ -68,6 +68,9 @@ class QuotaService:
         """Steps `every` so many seconds until `stop`, and waits while Redis is away or full.
 
         Raises ValueError if Redis refuses the login or a command for good.
+
+        >>> service = QuotaService("redis://localhost")
+        >>> threading.Thread(target=service.run, args=[60]).start()  # doctest: +SKIP
         """
         every = number("every", every, 0.01, 86_400)
         while not self._stopping.is_set():

@@ -110,10 +110,10 @@ def read_decision(rng, folder):
 
 def read_batch(rng, folder):
     """Nothing in the stream may stop the learner, but word of a newer format."""
-    text = Batch("w", 1, 5.0, 0, EVENTS, [("a", "b", 3)]).fields()["batch"].encode()
+    text = Batch("w", 3, 5.0, 0, EVENTS, [("a", "b", 3)], 4).fields()["batch"].encode()
     ledger = Ledger(_joiner(), {}, 0)
     try:
-        ledger.apply("6000-0", {b"batch": damaged_json(rng, text)})
+        ledger.apply("6000-0", {b"batch": damaged_json(rng, text), b"behind": b"0.5"})
         ledger.apply("7000-0", {b"batch": text.replace(b'"w"', b'"v"')})
         ledger.close_windows(False)
         ledger.close_windows(True)
