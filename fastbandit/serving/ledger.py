@@ -76,6 +76,8 @@ class Ledger:
             self._apply_events(batch, sender.skew, 0, self._timeline.now)
             if batch.before is not None:
                 self.counts -= Counter(lost=len(batch.events))
+                if not sender.gaps:
+                    logger.info("a gap is filled; %d events are missing", self.counts["lost"])
         self.offset, self._quiet_since = entry_id, time.monotonic()
 
     def close_windows(self, caught_up: bool) -> Log | None:
