@@ -3,6 +3,8 @@
 import shutil
 
 import pytest
+from servers import eventually
+from test_serving import EVENTS, learning, logs
 
 import fastbandit as fb
 from fastbandit.serving.folder import Folder
@@ -114,4 +116,33 @@ def test_a_local_restored_from_a_backup(tmp_path):
         (tmp_path / "checkpoint.fb").write_bytes(backup)
         with fb.serving.Local(tmp_path, fb.Random(), window=0.001) as bandit:
             bandit._joiner._shift(-1, made[-1].time)
+    assert rows(tmp_path) == once(made)
+
+
+@pytest.mark.parametrize("how", ["keep", "move all"])
+def test_a_learner_restored_with_its_stream(redis_server, tmp_path, how):
+    state, client = tmp_path / "state", redis_server.client
+
+    def serve():
+        with fb.serving.Worker(redis_server.url, fb.Random()) as worker:
+            return [worker.decide(None, ["a", "b"], k=2) for _ in range(20)]
+
+    def is_logged(decision):
+        return any(decision.id in fb.read_log(path).decision_ids for path in logs(state))
+
+    made = serve()
+    with learning(redis_server, state, fb.Random()):
+        pass
+    backup = (state / "checkpoint.fb").read_bytes()
+    made += serve()
+    stream = client.dump(EVENTS)
+    with learning(redis_server, state, window=0.01):
+        eventually(lambda: is_logged(made[-1]))
+    tidy(state, how)
+    (state / "checkpoint.fb").write_bytes(backup)
+    client.restore(EVENTS, 0, stream, replace=True)
+    made += serve()
+    with learning(redis_server, state, window=0.01) as counts:
+        eventually(lambda: is_logged(made[-1]))
+    assert counts["shown"] == 60
     assert rows(tmp_path) == once(made)

@@ -217,7 +217,8 @@ class Joiner:
             return
         start = decision.time if start is None else start
         stubs = self._policy._show(decision, self._provisional, skipped)
-        self._keep(opened := (decision, stubs, [None] * len(stubs), start))
+        opened: Open = decision, stubs, [None] * len(stubs), start
+        self._keep(opened)
         if self._early and (early := self._early.pop(decision.id, None)):
             for arm, amount in early[1].items():
                 if arm in decision.arms:

@@ -3,6 +3,7 @@ from typing import Any, SupportsFloat, TypeVar, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from fastbandit_kernels.decision import Decision
 from fastbandit_kernels.entry import Entry
@@ -19,6 +20,7 @@ class ProvisionalRewards:
     def export(self) -> tuple[float | None, list[str | int]]: ...
     def adopt(self, policy: Entry, rewards: Iterable[float], arms: Iterable[str | int]) -> None: ...
 
+@disjoint_base
 class SlateEntry(Entry):
     _arm_watchers: Any
     def decide(
