@@ -1,11 +1,14 @@
 """With default settings, every policy learns from rewards of any scale and sign."""
 
+import json
 from functools import partial
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import fastbandit as fb
+from fastbandit.cli.tune import tune
 from fastbandit.saving.policies import KINDS
 
 BLIND = {
@@ -137,3 +140,13 @@ def test_an_arm_that_comes_late_is_tried(name, amounts):
         chosen.append(arm := policy.select([0.0], range(2 + (step >= 2000))))
         policy.update(arm, level + gap * arm + noise * rng.normal(), [0.0])
     assert chosen[-500:].count(2) > 450
+
+
+def test_the_tune_command_tries_the_default_beside_numbers_that_suit_clicks(tmp_path):
+    rng = np.random.default_rng(0)
+    arms = rng.integers(3, size=6000)
+    fb.Log(arms, 20 + 5 * arms + rng.normal(size=6000), propensities="uniform").write(
+        path := tmp_path / "baskets.csv"
+    )
+    result = CliRunner().invoke(tune, [str(path), "--policy", "softmax", "--json"])
+    assert json.loads(result.stdout)["params"] == {"temperature": None}

@@ -1,11 +1,8 @@
 from collections.abc import Sequence
 from typing import final
 
-from typing_extensions import disjoint_base
-
 from fastbandit_kernels.estimator import Estimator
 
-@disjoint_base
 class Averages(Estimator):
     def __init__(self, half_life: float | None = None) -> None: ...
 
