@@ -188,7 +188,7 @@ def test_after_a_fork_it_chooses_and_refuses_to_learn(kind):
         with pytest.raises(RuntimeError, match="forked"):
             policy.update_batch(*traffic())
         with pytest.raises(RuntimeError, match="forked"):
-            fb.replay(policy, fb.Log(*traffic(), propensities="uniform"))
+            fb.replay(policy, fb.Log(*traffic(seed=1), propensities="uniform"))
         os._exit(7 * bool(policy.select(X) in ARMS and (scores(policy) == before).all()))
 
     child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)

@@ -50,7 +50,7 @@ class Row:
 
 def line_up(features: Features, device: Any = "cpu") -> list[Entry]:
     entries = [
-        Entry("Baselines", BASELINE, LinUCB(features), REPORTED_BASELINE),
+        Entry("Baselines", BASELINE, LinUCB(features, alpha=0.2), REPORTED_BASELINE),
         Entry("Baselines", "Random", Random(), REPORTED_RANDOM),
     ]
     for loss, figures in REPORTED_NEURAL.items():
@@ -62,7 +62,7 @@ def line_up(features: Features, device: Any = "cpu") -> list[Entry]:
         network = MLPBandit(features, loss=loss, positive_steps=1, negative_steps=1, device=device)
         entries.append(Entry("P = N = 1", f"{loss}, one step", network, REPORTED_ONE_STEP))
     for alpha, reported in REPORTED_TWO_LEVEL.items():
-        team = Hierarchical(LinUCB(features, alpha=alpha), [LinUCB(features)] * 2)
+        team = Hierarchical(LinUCB(features, alpha=alpha), [LinUCB(features, alpha=0.2)] * 2)
         entries.append(Entry("Two-level policy", f"router alpha {alpha}", team, reported))
     return entries
 
