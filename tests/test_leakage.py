@@ -86,6 +86,14 @@ def test_exactly_the_other_events_are_judged(kind, train):
     assert_refused(policy, log[1400:2600])
 
 
+def test_a_tenth_of_the_training_events_is_found_anywhere_in_a_long_log():
+    log = noise(0, 200_000)
+    for start in range(0, 200_000, 20_000):
+        rows = slice(start, start + 20_000)
+        assert training_rows(fb.fit(fb.LinUCB(2), log), log[rows]).all()
+        assert training_rows(fb.fit(fb.LinUCB(2), log[rows]), log).sum() == 20_000
+
+
 def test_every_policy_remembers_across_saves_and_copies(make, tmp_path):
     log = noise(1, 400, arms=4, X=np.random.default_rng(9).random((400, 3)))
     policy = fb.fit(make(), log[:300])

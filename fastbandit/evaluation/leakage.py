@@ -6,7 +6,7 @@ sampled one only as often as its propensity says. Far more agreement means the s
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +29,7 @@ EVIDENCE = math.log(1e6)  # chance reaches this likelihood ratio once in a milli
 DISTINCT_CONTEXT = 0.5  # the evidence in one: little, since the same users may come in order again
 MOST_REPEATS = 32  # of a context in the log, past which only the order of rows identifies them
 SHORTEST_UNIQUE_ID = 16  # shorter decision ids may be counters, which start again in each log
+FEWEST_TO_PROBE = 10_000
 ENCODED_CELLS = 1 << 20
 
 
@@ -69,7 +70,7 @@ def training_rows(policy: Policy, log: Log) -> Mask:
     """The rows from the first that the policy has learnt to the last, with a margin."""
     exported = policy._training_sample.export().astype(np.int64)
     sample, numbers = exported[:-1], exported[:, 0]
-    if not len(sample) or not len(log):
+    if not len(sample) or not len(log) or not _may_hold(log, policy, sample):
         return np.zeros(len(log), bool)
     rows = _fingerprints(log, policy, sample[:, 1 + LABEL])
     surprise = -np.log(require_propensities(log))
@@ -127,12 +128,26 @@ def _has_unique_ids(log: Log) -> bool:
     return ids is not None and len(str(ids[0])) >= SHORTEST_UNIQUE_ID
 
 
-def _fingerprints(log: Log, policy: Policy, sampled_labels: Ints) -> Ints:
-    rows, shown, schema = np.empty((len(log), 3), np.int64), log._offers.shown(), policy._schema
-    step = ENCODED_CELLS // (schema.width if schema else 1)
+def _encoded(log: Log, policy: Policy) -> Iterator[Floats]:
+    step = ENCODED_CELLS // (policy._schema.width if policy._schema else 1)
     for start in range(0, len(log), step):
-        part = slice(start, start + step)
-        rows[part, CONTEXT] = matching.context_hashes(log[part]._encode(schema))
+        yield log[start : start + step]._encode(policy._schema)
+
+
+def _may_hold(log: Log, policy: Policy, sample: Ints) -> bool:
+    """A quick look, since a full search takes as long as a replay.
+
+    It misses only an overlap of a few sampled events, which nothing but their ids could prove.
+    """
+    if len(log) < FEWEST_TO_PROBE or log.propensity_kind == "conditional":
+        return True
+    wanted = np.ascontiguousarray(sample[:, 1 + CONTEXT])
+    return any(matching.probe_contexts(contexts, wanted) for contexts in _encoded(log, policy))
+
+
+def _fingerprints(log: Log, policy: Policy, sampled_labels: Ints) -> Ints:
+    rows, shown = np.empty((len(log), 3), np.int64), log._offers.shown()
+    rows[:, CONTEXT] = np.concatenate(list(map(matching.context_hashes, _encoded(log, policy))))
     rewards = np.ascontiguousarray(log.rewards)
     rows[:, OUTCOME] = matching.outcome_hashes(shown.levels, shown.codes, rewards)
     rows[:, LABEL] = _labels(log, set((sampled_labels & LABEL_MASK).tolist()))

@@ -2,8 +2,10 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from fastbandit_kernels.arrays cimport doubles, ints, longs
+from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.fingerprints cimport (
     ID_LABEL, LABEL_KINDS, REWARD_BITS, ROW_LABEL, TIME_LABEL, Fingerprint, hash_context,
     hash_id, hash_outcome, id_label, open_outcome, time_label
@@ -18,6 +20,7 @@ BY_ID, BY_TIME, BY_ROW = <int>ID_LABEL, <int>TIME_LABEL, <int>ROW_LABEL
 LABEL_MASK, REWARD_MASK = <int>LABEL_KINDS, (1 << REWARD_BITS) - 1
 
 cdef enum:
+    PROBED = 128  # rows at a stretch
     BEST = 8  # runs to report
     LONGEST_MEAN_RUN = 128  # past this the rows are too alike to tell anything by their order
 
@@ -32,6 +35,29 @@ def context_hashes(contexts):
         for row in range(rows):
             out[row] = hash_context(context + row * width, width)
     return hashes
+
+
+def probe_contexts(contexts, wanted):
+    """Whether a scattered eighth of these rows holds any of the `wanted` hashes."""
+    cdef Py_ssize_t rows = len(contexts), width = contexts.shape[1], block, start, row, i
+    cdef const double* context = doubles(contexts, rows * width)
+    cdef const cnp.int64_t* hashes = longs(wanted, len(wanted))
+    cdef unsigned char[1 << 16] may_match
+    cdef int64_t found
+    memset(may_match, 0, sizeof(may_match))
+    for i in range(len(wanted)):
+        may_match[hashes[i] & 0xFFFF] = 1
+    sought = None
+    for block in range((rows - 1) // (8 * PROBED) + 1):
+        # At irregular places, which no stride of the sample's can keep missing.
+        start = PROBED * (8 * block + <Py_ssize_t>(substream(0, block) & 7))
+        for row in range(start, min(start + PROBED, rows)):
+            found = hash_context(context + row * width, width)
+            if may_match[found & 0xFFFF]:
+                sought = sought or set(wanted.tolist())
+                if found in sought:
+                    return True
+    return False
 
 
 def outcome_hashes(arms, which, rewards):
