@@ -21,15 +21,7 @@ from fastbandit.policies.base import Policy
 
 Command = Callable[..., Any]
 KINDS = {"str": str, "float": float}
-# The settings of the usual line-up are scaled to click rates of a few per cent.
-LINE_UP = (
-    "random",
-    "epsilon-greedy",
-    "ucb1:alpha=0.1",
-    "softmax:temperature=0.005",
-    "thompson",
-    "linucb",
-)
+LINE_UP = ("random", "epsilon-greedy", "ucb1", "softmax", "thompson", "linucb")
 
 policy_option = click.option(
     "--policy",
