@@ -124,6 +124,49 @@ def test_returning_users_are_not_the_same_events(arms, order):
         assert judged(fb.fit(policy, weeks[0]), weeks[1][rows]) == N
 
 
+def test_a_few_returning_users_who_keep_their_arm_and_never_click_are_not_either():
+    rng = np.random.default_rng(0)
+    X, arms = rng.normal(size=(100_000, 2)), rng.integers(2, size=100_000)
+    for _ in range(10):
+        days = rng.integers(len(X), size=(2, 5000))
+        first, second = (
+            fb.Log(arms[u], rng.random(5000) < 0.01, X[u], propensities=0.5) for u in days
+        )
+        assert not training_rows(fb.fit(fb.LinUCB(2), first), second).any()
+
+
+@pytest.mark.parametrize("arms", [np.arange(20_000) % 4, np.arange(20_000) // 5000])
+def test_a_stretch_without_clicks_proves_nothing(arms):
+    rng = np.random.default_rng(1)
+    first, second = (fb.Log(arms, rng.random(20_000) < 0.003, propensities="uniform") for _ in "ab")
+    assert not training_rows(fb.fit(fb.UCB1(), first), second).any()
+
+
+def test_long_ids_that_start_again_each_day_prove_nothing():
+    ids = [f"decision-{row:08}" for row in range(N)]
+    first, second = (noise(seed, arms=4, decision_ids=ids) for seed in (0, 1))
+    policy = fb.fit(fb.LinUCB(2), first)
+    assert judged(policy, second) == N
+    assert_refused(policy, first)
+
+
+@pytest.mark.parametrize("step", [2, 4])
+def test_every_second_row_is_still_known(step):
+    log = noise(0, 50_000)
+    assert training_rows(fb.fit(fb.LinUCB(2), log), log[1::step]).mean() > 0.99
+
+
+def test_one_segment_of_a_busy_log_is_known_by_its_times():
+    log = noise(0, 20_000, levels=2, timestamps=1.7e9 + np.arange(20_000) / 500)
+    policy, rows = fb.fit(fb.LinUCB(2), log), log.contexts[:, 0] == 1
+    columns = log.arms, log.rewards, log.contexts
+    segment = fb.Log(
+        *(c[rows] for c in columns), propensities=0.05, timestamps=log.timestamps[rows]
+    )
+    assert_refused(policy, segment)
+    assert_refused(policy, fb.Log(*columns, propensities=0.05, timestamps=log.timestamps // 1))
+
+
 def test_logs_sorted_by_arm_are_told_apart_by_their_rewards():
     first, second = (noise(seed, arms=2) for seed in (0, 1))
     first, second = (log[np.argsort(log.arms, kind="stable")] for log in (first, second))
@@ -210,8 +253,8 @@ def test_saved_fingerprints_never_change():
         fb.LinUCB(2), fb.Log(["å", 7], [1, 0], [[0.1, -0.0], [2, 3]], timestamps=[5, 6])
     )
     assert policy._export()["training_sample"].tolist() == [
-        [0, 2436923685592578, 168306846901711, 3214929383123893],
-        [1, 1620869295548296, 328629459353601, 3684946538858369],
+        [0, 2436923685592578, 168306846901711, 3214929383120897],
+        [1, 1620869295548296, 328629459353601, 3684946538856449],
         [2, 0, 0, 0],
     ]
 

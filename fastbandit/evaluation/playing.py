@@ -118,9 +118,9 @@ def _remembered(prepared: Prepared, teams: Teams) -> Prepared:
         name: TrainingSample() for name in teams if not isinstance(teams[name][0].policy, Guest)
     }
     for stretch, events, contexts in prepared:
-        for name, sample in samples.items():
-            note_batch(sample, stretch.log, contexts[name])
         yield stretch, events, contexts
+        for name, sample in samples.items():  # while the rows are still in the cache
+            note_batch(sample, stretch.log, contexts[name])
     for name, sample in samples.items():
         for run in teams[name]:
             run.policy._training_sample.extend(sample)

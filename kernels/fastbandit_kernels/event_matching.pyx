@@ -7,8 +7,8 @@ from libc.string cimport memset
 from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.fingerprints cimport (
-    ID_LABEL, LABEL_KINDS, REWARD_BITS, ROW_LABEL, TIME_LABEL, Fingerprint, hash_context,
-    hash_id, hash_outcome, id_label, open_outcome, time_label
+    FINE_BITS, ID_LABEL, LABEL_KINDS, REWARD_BITS, ROW_LABEL, TIME_LABEL, Fingerprint,
+    hash_context, hash_id, hash_outcome, id_label, open_outcome, time_label
 )
 from fastbandit_kernels.training_sample cimport Sampled
 
@@ -89,10 +89,11 @@ def time_labels(times):
 
 cdef inline bint is_same(const Fingerprint* learnt, const Fingerprint* logged) noexcept nogil:
     """As far as both sides know: a reward may be open, and labels may be of different kinds."""
+    cdef int64_t labels = learnt.label ^ logged.label
     return (
         (learnt.outcome == logged.outcome or learnt.outcome == open_outcome(logged.outcome))
         and learnt.context == logged.context
-        and (learnt.label == logged.label or (learnt.label ^ logged.label) & LABEL_KINDS)
+        and (not labels >> FINE_BITS or labels & LABEL_KINDS)
     )
 
 

@@ -1,6 +1,7 @@
 """Hashes of an event's parts. Saved files hold them, so they are the same in every release."""
 
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from libc.math cimport floor
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -11,6 +12,7 @@ cdef enum:
     REWARD_BITS = 20
     # A label's two low bits say what kind it is. An event without one has 0.
     LABEL_KINDS = 3
+    FINE_BITS = 12  # those two, and a time's milliseconds
     TIME_LABEL = 1
     ID_LABEL = 2
     ROW_LABEL = 3  # not hashed: a row's number in the Log that it was taken from
@@ -68,6 +70,7 @@ cdef inline int64_t id_label(object id) except -1:
 
 
 cdef inline int64_t time_label(double time) noexcept nogil:
-    """To the second, which is as much as some files keep."""
-    cdef int64_t second = <int64_t>min(max(time, -1e18), 1e18)
-    return finished(second) >> 2 << 2 | TIME_LABEL
+    """A hash of the second, then the millisecond, which not every copy of a log keeps."""
+    cdef double second = floor(min(max(time, -1e18), 1e18))
+    cdef int64_t millisecond = <int64_t>min(max(1000 * (time - second), 0.0), 999.0)
+    return finished(<int64_t>second) >> FINE_BITS << FINE_BITS | millisecond << 2 | TIME_LABEL

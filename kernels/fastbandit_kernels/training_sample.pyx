@@ -10,6 +10,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.string cimport memcpy, memmove
 
 from fastbandit_kernels.arrays cimport doubles, ints, longs
+from fastbandit_kernels.draws cimport scramble
 from fastbandit_kernels.fingerprints cimport (
     hash_context, hash_id, hash_outcome, id_label, open_outcome
 )
@@ -26,6 +27,12 @@ cdef enum:
 
 cdef inline int64_t step_at(int64_t learnt, int64_t age) noexcept:
     return max(min(learnt // DENSITY, <int64_t>LONGEST_STEP), age // DENSITY, 1)
+
+
+cdef inline int64_t step_from(int64_t number, int64_t learnt, int64_t age) noexcept:
+    """Uneven, or the sample could fall between every second or tenth row of a log."""
+    cdef int64_t step = step_at(learnt, age)
+    return step + <int64_t>(scramble(number) & 1) * (step > 1)
 
 
 @cython.final
@@ -50,7 +57,7 @@ cdef class TrainingSample:
             self.kept = resized(self.kept, count)
             memcpy(self.kept, given, count * sizeof(Sampled))
             self.count, self.capacity = count, count
-            self.due = given[count - 1].number + step_at(self.learnt, 0)
+            self.due = given[count - 1].number + step_from(given[count - 1].number, self.learnt, 0)
 
     def __dealloc__(self):
         PyMem_Free(self.kept)
@@ -91,8 +98,8 @@ cdef class TrainingSample:
             shown = members[offsets[pool[row]] + code[row]] if pool else code[row]
             event.outcome = hash_outcome(hash_id(arms[shown]), reward[row])
             self.keep(first + row, event)
-            self.due = first + row + step_at(self.learnt, 0)
-            row += step_at(self.learnt, rows - row)
+            self.due = first + row + step_from(first + row, self.learnt, 0)
+            row += step_from(first + row, self.learnt, rows - row)
 
     def label_since(self, int64_t first, labels_of):
         """Labels the events from this number on. `labels_of` takes their numbers less `first`."""
@@ -124,7 +131,7 @@ cdef class TrainingSample:
             hash_outcome(shown, reward) if reward == reward else open_outcome(shown),
             0 if id is None else id_label(id),
         )
-        self.due = number + step_at(self.learnt, 0)
+        self.due = number + step_from(number, self.learnt, 0)
         return self.keep(number, event)
 
     cdef int keep(self, int64_t number, Fingerprint event) except -1:
