@@ -116,6 +116,26 @@ def test_one_start_with_the_wrong_time_costs_nothing(machine, tmp_path, step, re
     assert logged(tmp_path) == [(0, 1), (1, 1), (2, 1)]
 
 
+def test_a_backlog_from_before_a_reboot_counts_once(machine):
+    joiner, backlog = fb.Joiner(fb.Thompson(), **RULES), []
+    joiner.flush()
+    saved = pickle.dumps(joiner)
+    for arm in range(6):
+        machine.wait(500)
+        backlog.append(joiner.policy.decide(None, [arm]))
+    machine.uptime = 30.0
+    joiner = pickle.loads(saved)
+    for decision in backlog:
+        joiner.reward(decision.id, decision.arm)
+        joiner.shown(decision)
+    machine.wait(601)
+    assert joiner.flush().rewards.tolist() == [1] * 6
+    for decision in backlog:
+        joiner.shown(decision)
+    machine.wait(601)
+    assert len(joiner.flush()) == 0
+
+
 def test_time_between_two_runs_counts(machine, tmp_path):
     with service(tmp_path) as bandit:
         decision = bandit.decide(None, ["a"])

@@ -26,15 +26,19 @@ class Clock:
             was_suspect, self.is_suspect = self.is_suspect, False
             return now, 0.0 if was_suspect else None
         self._step = step
-        self._step_at = now - step if step > 0 else last + self.offset - tolerance
+        self._step_at = now if step > 0 else last + self.offset - tolerance
         return now, step
 
     def corrected(self, stamp: float) -> float:
-        """Moves a time that was read before the last step by that step."""
-        if not self._step:
-            return stamp
+        """Moves a time that was read before the last step by that step.
+
+        One within a step forward counts as its end: that may have been a real stop, and such
+        times a backlog.
+        """
+        if self._step >= 0:
+            return max(stamp, min(stamp + self._step, self._step_at))
         now = monotonic() + self.offset
-        is_older = stamp <= self._step_at or (self._step < 0 and stamp > now + 1)
+        is_older = stamp <= self._step_at or stamp > now + 1
         return min(stamp + self._step, now) if is_older else stamp
 
     def export(self) -> tuple[float, float] | None:
