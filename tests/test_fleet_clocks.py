@@ -91,6 +91,10 @@ def learn(fleet, downtime):
     return rows, account.counts
 
 
+def one_machine(second, size):
+    return [(owner, second, size) for owner in (*WORKERS, "redis", "learner")]
+
+
 SIZES = st.sampled_from([HOURS, -HOURS, 20, -20, 2, -2, 400 * 86_400])
 STEP = st.tuples(st.sampled_from(["ann", "bob", "redis", "learner"]), st.integers(0, 120), SIZES)
 SPAN = st.builds(lambda at, n: range(at, at + n), st.integers(1, 60), st.integers(0, 70))
@@ -103,12 +107,16 @@ SPAN = st.builds(lambda at, n: range(at, at + n), st.integers(1, 60), st.integer
 @example([("ann", 0, HOURS), ("ann", 50, -HOURS)], range(0), range(40, 60), True)
 @example([("redis", 0, HOURS), ("redis", 50, -HOURS)], range(10, 80), range(40, 90), True)
 @example([("redis", 50, HOURS)], range(0), range(40, 90), True)
+@example(one_machine(50, HOURS), range(0), range(0), True)
+@example(one_machine(50, HOURS), range(0), range(40, 90), True)
+@example(one_machine(50, HOURS), range(30, 70), range(0), True)
+@example(one_machine(50, HOURS) + one_machine(80, -HOURS), range(30, 70), range(20, 75), True)
 def test_no_clock_loses_a_click_or_stops_the_log(steps, outage, downtime, states_backlog):
-    # Two clocks that step ahead together are, to everyone, time passing.
-    if len({who for who, _, size in steps if size > 0}) > 1:
-        steps = steps[:1]
-    # A worker that doesn't state its backlog can't be followed through a step within one.
-    fleet = Simulation(steps, outage, states_backlog or any(at in outage for _, at, _ in steps))
+    # A worker that doesn't state its backlog can't be followed through a step within one, nor
+    # through one that Redis's clock takes too.
+    are_together = len({who for who, _, size in steps if size > 0}) > 1
+    states_backlog |= are_together or any(at in outage for _, at, _ in steps)
+    fleet = Simulation(steps, outage, states_backlog)
     rows, counts = learn(fleet, downtime)
     assert counts["shown"] == 3 * SECONDS
     for key, (second, stamp, is_clicked) in fleet.expected.items():
@@ -125,6 +133,22 @@ def test_a_click_that_overtakes_its_impression_is_not_counted_as_late(off):
     _, right = learn(Simulation([], range(0), True), range(0))
     assert counts == right
     assert min(counts["pending"], counts["late"]) > 0
+
+
+def test_a_start_with_every_clock_ahead_closes_no_window_and_removes_no_arm():
+    def send(worker, at, *events):
+        batch = Batch(worker, 1, at, 0, list(events), [("a",)]).fields()["batch"]
+        account.apply(f"{at:.0f}000-0", {b"batch": batch.encode(), b"behind": b"0.01"})
+
+    account = ledger.Ledger(fb.Joiner(fb.Thompson(), 600, idle=3600), {}, GRACE)
+    key = account.joiner.policy.decide(None, ["a"], now=START).id
+    send("ann", START, ["shown", key, START, ["a"], [1], None, 0, None, False])
+    account = restarted(account)
+    send("bob", START + HOURS, ["reward", key, "a", 1, START + HOURS])
+    assert account.counts == {"shown": 1, "applied": 1}
+    account._grace = 0
+    assert len(account.close_windows(True)) == 0
+    assert account.joiner.policy.arms == ["a"]
 
 
 @pytest.mark.parametrize("step", [HOURS, -HOURS])

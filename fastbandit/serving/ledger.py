@@ -1,6 +1,7 @@
 """The learner's account of the stream: which events have counted, and which windows may close."""
 
 import logging
+import math
 import statistics
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ logger = logging.getLogger("fastbandit.serving")
 # been silent this long, and is not among this many latest ones.
 REMEMBER_SECONDS = 86_400
 REMEMBER_WORKERS = 10_000
+QUIET_SECONDS = 2 * HEARTBEAT_SECONDS  # the longest between a running worker's batches
 IN_FLIGHT_SECONDS = 0.1  # between an event's timestamp and its place in a worker's buffer
 
 
@@ -112,9 +114,10 @@ class Ledger:
     def _apply_next(self, batch: Batch, known: Sender | None, arrived: float) -> None:
         sender = known or Sender(heard=self._timeline.now, skew=self._timeline.skew, sent=0)
         if batch.until is not None:
-            self._observe(batch.until + self._backlog(batch, sender), sender, arrived)
+            silence = math.inf if batch.behind is None else batch.behind + QUIET_SECONDS
+            self._observe(batch.until + self._backlog(batch, sender), sender, arrived, silence)
         elif not known:
-            self._observe(arrived, sender, arrived)
+            self._observe(arrived, sender, arrived, QUIET_SECONDS)
         now = self._timeline.now
         if batch.number > sender.number + 1 and (known or not self._takes_over):
             self._note_gap(batch, sender)
@@ -135,11 +138,11 @@ class Ledger:
         until = batch.until + sender.skew
         return max(self._timeline.now - until, 0) if until > sender.until - AHEAD_SECONDS else 0
 
-    def _observe(self, reading: float, sender: Sender, arrived: float) -> None:
-        before = self._timeline.now
-        sender.skew = self._timeline.observe(reading, sender.skew, arrived)
+    def _observe(self, reading: float, sender: Sender, arrived: float, silence: float) -> None:
+        before, gap = self._timeline.now, arrived - self._timeline.arrived
+        sender.skew = self._timeline.observe(reading, sender.skew, arrived, silence)
         now = self._timeline.now
-        if now - before > 2 * HEARTBEAT_SECONDS and (not before or self._reports(before)):
+        if max(now - before, gap) > QUIET_SECONDS and (not before or self._reports(before)):
             self._resumed = now
 
     def _note_gap(self, batch: Batch, sender: Sender) -> None:
