@@ -13,7 +13,6 @@ from fastbandit_kernels.tokens cimport (
     ends_token,
     expected,
     is_digit,
-    is_space,
     line_end,
     quoted,
     skip_spaces,
@@ -71,8 +70,8 @@ cdef class Parser:
         cdef const char* labels
         while at < end:
             self.events.line += 1
-            if not memcmp(at, b"\xef\xbb\xbf", 3):  # a byte-order mark, where files were joined
-                at += 3
+            if at[0] == b"\xef" and not memcmp(at + 1, b"\xbb\xbf", 2):
+                at += 3  # a byte-order mark, where files were joined
             at = skip_spaces(at)
             if at[0] == b"\n":
                 self.end_event()
@@ -266,7 +265,7 @@ cdef inline const char* labels_start(const char* start) except? NULL:
 
 
 cdef inline bint is_shared(const char* at) noexcept:
-    return not memcmp(at, b"shared", 6) and (is_space(at[6]) or at[6] == b"\n")
+    return at[0] == b"s" and not memcmp(at, b"shared", 6) and ends_token(at[6]) and at[6] != b"|"
 
 
 cdef inline bint is_label(const char* at) noexcept:

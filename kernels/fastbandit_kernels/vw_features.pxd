@@ -17,6 +17,9 @@ cdef class Rows:
 
     cdef const char* read_text(self, const char* at) except NULL
     cdef inline const char* read_features(self, const char* at, int space, double scale) except NULL
+    cdef const char* read_other_value(
+        self, const char* name, const char** stop, double* value
+    ) except NULL
     cdef int code_of(self, str name) except -1
     cdef inline int add(self, int code, double value) except -1
     cdef int end_row(self) except -1

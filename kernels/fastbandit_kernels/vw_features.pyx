@@ -96,7 +96,6 @@ cdef class Rows:
     ) except NULL:
         cdef const char* start
         cdef const char* stop
-        cdef const char* written
         cdef double value
         cdef int code
         cdef uint64_t[2] unnamed = [0, 0]  # a count, and room for the hash to read past it
@@ -105,24 +104,12 @@ cdef class Rows:
             at = stop = name_end(at)
             if stop[0] == b":":
                 at = read_decimal(stop + 1, &value)
-                if at == stop + 1 or not ends_token(at[0]):
-                    written = skip_spaces(stop + 1)
-                    at = read_number(written, &value)
-                    if at != written:
-                        if not ends_token(at[0]):
-                            self.fault = expected("name:number, or name=level", start)
-                            at = line_end(at)
-                    elif at[0] == b"\n":
-                        value = NAN
-                    else:  # a category, which no scale applies to
-                        at = level_end(at)
-                        if written != stop + 1 and NEXT_FEATURE.search(written[:at - written]):
-                            self.fault = expected("a value after the ':'", start)
-                        stop, value = at, 1
-                    if isnan(value):
-                        value, self.missing = 0, self.missing + 1
-                if at != stop:
+                if at != stop + 1 and ends_token(at[0]):
                     value *= scale
+                else:
+                    at = self.read_other_value(start, &stop, &value)
+                    if at != stop:  # no scale applies to a category
+                        value *= scale
             if not is_usable(value):
                 raise expected("a value no larger than 1e30", start)
             if stop > start:
@@ -138,6 +125,27 @@ cdef class Rows:
                 unnamed[0] += 1
             self.add(code, value)
             at = skip_spaces(at)
+        return at
+
+    cdef const char* read_other_value(
+        self, const char* name, const char** stop, double* value
+    ) except NULL:
+        """What follows the ':' at `stop`. For a category, `stop` moves to the level's end."""
+        cdef const char* start = skip_spaces(stop[0] + 1)
+        cdef const char* at = read_number(start, value)
+        if at != start:
+            if not ends_token(at[0]):
+                self.fault = expected("name:number, or name=level", name)
+                at = line_end(at)
+        elif at[0] == b"\n":
+            value[0] = NAN
+        else:
+            at = level_end(at)
+            if start != stop[0] + 1 and NEXT_FEATURE.search(start[:at - start]):
+                self.fault = expected("a value after the ':'", name)
+            stop[0], value[0] = at, 1
+        if isnan(value[0]):
+            value[0], self.missing = 0, self.missing + 1
         return at
 
     cdef int code_of(self, str name) except -1:

@@ -54,7 +54,8 @@ def _kind(path: Path, start: bytes) -> str | None:
     is_named = extension in (".vw", ".ldf") and not r6_kind(path, start)
     if extension in _TABLES or not (is_named or _is_text(path, start)):
         return None
-    return MULTI_LINE if extension == ".ldf" or _is_multi_line(path) else CB
+    is_multi_line = extension == ".ldf" or _SHARED.match(start) or _is_multi_line(path)
+    return MULTI_LINE if is_multi_line else CB
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
