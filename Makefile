@@ -7,8 +7,8 @@ ONE_THREAD := FASTBANDIT_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 POLA
 LOWEST := build/lowest
 IN_PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 # Long tests of our own logic, which no dependency's version changes.
-SLOW := $(addprefix --ignore tests/test_, conformance.py joiner.py linucb.py serving_crashes.py \
-	stateful.py)
+SLOW := $(addprefix --ignore tests/test_, conformance.py hierarchical.py joiner.py late_costs.py \
+	linucb.py serving_crashes.py stateful.py)
 ON_CHECKED = PYTHONPATH=$(CURDIR)/build/checked/lib:$(CURDIR)/tests PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=16 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)"
