@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from fastbandit.policies.merging import merge
     from fastbandit.saving import load
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 __all__ = [
     "UCB1",
     "Arm",
