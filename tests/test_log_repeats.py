@@ -104,3 +104,11 @@ def test_against_a_dict(events):
     log = fb.Log(arms, rewards, positions=positions, timestamps=times, decision_ids=ids)
     slots = zip(log.arms, log.positions, log.timestamps, log.decision_ids, strict=True)
     assert (len(log), dict(zip(slots, log.rewards, strict=True))) == (len(best), best)
+
+
+@pytest.mark.parametrize("positions", [None, np.ones(4000, int)])
+def test_ids_that_start_again_each_day_are_no_repeats(positions):
+    rng = np.random.default_rng(0)
+    arms, rewards = rng.integers(2, size=4000), rng.random(4000) < 0.05
+    log = fb.Log(arms, rewards, decision_ids=np.arange(4000) % 2000, positions=positions)
+    assert len(log) == 4000

@@ -140,3 +140,10 @@ def test_a_misspelt_arm_is_named(row):
         assert result.verdict == "inconclusive"
     with pytest.raises(ValueError, match=named):
         fb.read_log(frame, propensity="uniform")
+
+
+def test_a_ramp_up_does_not_pass_as_arms_that_came_and_went():
+    rng = np.random.default_rng(0)
+    arms = np.append(rng.choice(2, 5000, p=[0.99, 0.01]), rng.choice(2, 5000))
+    with pytest.raises(ValueError, match="logging was not uniform"):
+        fb.evaluate(fb.Random(), fb.Log(arms, np.zeros(10_000), propensities="uniform"))

@@ -108,3 +108,8 @@ def test_features_match_a_policy_whatever_their_letter_case():
     log = fb.read_log(pd.DataFrame({"ARM": [1, 1], "REWARD": [0, 9], "X_AGE": [0, 1]}))
     policy = fb.fit(fb.LinUCB({"age": float}), log)
     assert policy.scores({"age": 1})[1].mean > policy.scores({"age": 0})[1].mean
+
+
+def test_a_region_may_have_a_name_of_one_word(tmp_path):
+    (tmp_path / "log.csv").write_text("arm,reward,timestamp\na,1,1970-01-02 09:00:00 Japan\n")
+    assert fb.read_log(tmp_path / "log.csv").timestamps.tolist() == [86_400]

@@ -21,6 +21,8 @@ def repeated_rows(offers: Offers, columns: Mapping[str, Any], contexts: Any) -> 
     if not len(rows):
         return rows
     arms = offers.shown().codes
+    if "timestamps" not in columns and _are_ids_reused(decisions, positions, arms):
+        return rows[:0]
     slots = _showings(decisions, arms) if positions is None else positions
     facts = [columns[name] for name in ("timestamps", "propensities") if name in columns]
     facts.extend(contexts.values() if isinstance(contexts, dict) else getattr(contexts, "T", ()))
@@ -36,6 +38,16 @@ def _shared_slots(decisions: Codes, slots: NDArray[Any]) -> Rows:
         return np.empty(0, np.intp)
     ordered = np.sort(keys)
     return np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
+
+
+def _are_ids_reused(decisions: Codes, positions: NDArray[Any] | None, arms: Codes) -> bool:
+    """Whether one slot often shows different arms, as where each day's file counts from 1."""
+    if positions is None:  # a slate's rows stand together
+        starts = np.flatnonzero(np.diff(decisions, prepend=-1))
+        positions = np.arange(len(arms)) - np.repeat(starts, np.diff(starts, append=len(arms)))
+    order, starts = _grouped([decisions, positions])
+    later = np.delete(np.arange(len(order)), starts)
+    return bool((arms[order[later]] != arms[order[later - 1]]).sum() > 1 + len(later) / 100)
 
 
 def _showings(decisions: Codes, arms: Codes) -> Rows:

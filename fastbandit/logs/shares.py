@@ -170,6 +170,10 @@ def _fits_while_on_offer(
     # at the very end or left at the very start.
     margin, is_lone = 20 * np.count_nonzero(counts), counts[shown[starts]] == 0
     is_early, is_late = starts < margin, ends >= size - margin
+    # An arm that turns up alone again and again was on offer all along, as in a ramp-up.
+    is_scattered = np.bincount(shown[starts[starts == ends]], minlength=arm_count) >= 10
+    if 0 < is_scattered.sum() <= arm_count / 2:
+        return False
     if is_lone.any() and (is_early & is_late)[~is_lone].all():
         is_inside = (is_lone & ~is_early & ~is_late).any()
         showings = np.bincount(shown).astype(float)

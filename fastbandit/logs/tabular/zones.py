@@ -29,8 +29,7 @@ def to_utc(local: Floats, zone: str) -> Floats:
     if offset := _OFFSET.fullmatch(zone):
         hours, minutes, seconds = (int(part or 0) for part in offset.groups()[1:])
         return local - int(offset[1] + "1") * (3600 * hours + 60 * minutes + seconds)
-    names = available_timezones() if "/" in zone else ()
-    name = next((name for name in names if name.upper() == zone), None)
+    name = next((name for name in available_timezones() if name.upper() == zone), None)
     if name is None:
         return np.full(len(local), np.nan)
     quarters, places = np.unique(local // 900, return_inverse=True)  # clocks change on these
