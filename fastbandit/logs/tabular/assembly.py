@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -13,6 +14,7 @@ from fastbandit.lists import Lists
 from fastbandit.logs.log import Log
 from fastbandit.logs.tabular.cells import Cells, joined
 from fastbandit.logs.tabular.database import open_database
+from fastbandit.logs.tabular.dates import dates_that_matter
 from fastbandit.logs.tabular.features import read_contexts
 from fastbandit.logs.tabular.ids import doubts, id_typer, merge, read_labels
 from fastbandit.logs.tabular.lists import merge_lists, read_lists
@@ -20,15 +22,28 @@ from fastbandit.logs.tabular.numbers import read_numbers
 from fastbandit.logs.tabular.roles import Request, listing
 from fastbandit.logs.tabular.sheet import Sheet
 from fastbandit.logs.tabular.times import doubts_on_unit, read_times
-from fastbandit.logs.tabular.totals import drop_sum_row, expand, read_totals
+from fastbandit.logs.tabular.totals import (
+    drop_sum_row,
+    expand,
+    holds_single_events,
+    read_totals,
+    refuse_unnamed_totals,
+    require_sign_of_totals,
+)
 from fastbandit.progress import progress_bar
 
 _AN_ID = "an id (text or an integer)"
+_UNREAD_TIME = "; to leave it unread, pass time=False (--time '')"
 
 
 def assemble(tables: Sequence[Any], request: Request) -> Log:
     with progress_bar("Reading"), open_database() as database:
         sheets = [Sheet(database, table, request) for table in tables]
+        if request.columns["impressions"] is None and all(
+            "impressions" in sheet.cells and holds_single_events(sheet) for sheet in sheets
+        ):
+            request = replace(request, columns={**request.columns, "impressions": False})
+            sheets = [Sheet(database, table, request) for table in tables]
         notes = _keep_shared_features(sheets) if request.features is None else []
         for sheet in sheets[1:]:
             _require_columns_of(sheets[0], sheet)
@@ -59,6 +74,8 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     if "impressions" in sheets[0].cells:
         is_named = request.columns["impressions"] is not None
         totals = [read_totals(sheet, is_named, notes) for sheet in sheets]
+        if not is_named:
+            require_sign_of_totals(sheets[0], totals)
     else:
         for sheet in sheets:
             drop_sum_row(sheet, notes)
@@ -69,6 +86,18 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     offered = [read_lists(cells, is_written) for cells in parts.get("candidates", ())]
     arms, candidates = _type_arms(shown, offered)
     rewards = joined([clicks for _, clicks in totals] or list(map(read_numbers, parts["reward"])))
+    if not totals and request.columns["impressions"] is None:
+        refuse_unnamed_totals(sheets[0], rewards[: len(shown[0])])
+    impressions = joined([counts for counts, _ in totals]) if totals else None
+    if (
+        impressions is not None
+        and "time" not in parts
+        and request.columns["time"] is None
+        and (dates := dates_that_matter(sheets, arms.codes, impressions, rewards))
+    ):
+        parts["time"] = dates
+        sheets[0].unused.remove(name := dates[0].name)
+        notes.append(f"{name!r} is read as the time, since some arms ran on better days.")
     notes.extend(doubts(arms.levels, parts["arm"][0].name))
 
     optional: dict[str, Any] = {}
@@ -84,7 +113,7 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     if "position" in parts:
         optional["positions"] = joined([_positions(cells) for cells in parts["position"]])
     if "time" in parts:
-        optional["timestamps"] = read_times(parts["time"])
+        optional["timestamps"] = read_times(parts["time"], _UNREAD_TIME)
         notes.extend(doubts_on_unit(optional["timestamps"], parts["time"][0].name))
     if "decision" in parts:
         ids = [read_labels(cells, is_written, _AN_ID) for cells in parts["decision"]]
@@ -99,8 +128,8 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     except ValueError as error:
         raise _located(error, parts["arm"], shown) from None
     log.notes += tuple(notes)
-    if totals:
-        log = expand(log, joined([impressions for impressions, _ in totals]))
+    if impressions is not None:
+        log = expand(log, impressions)
     if "propensity" not in parts:
         log._check_shares()
     return log
@@ -130,10 +159,10 @@ def _weights(sheet: Sheet, rows: int) -> Floats:
 
 
 def _positions(cells: Cells) -> Floats:
-    values = read_numbers(cells, "; to leave it unread, pass position=False (--position '')")
-    cells.require(
-        (values == np.rint(values)) & (values >= 0) & (values < 2**31), "a whole number from 0"
-    )
+    advice = "; to leave it unread, pass position=False (--position '')"
+    values = read_numbers(cells, advice)
+    is_whole = (values == np.rint(values)) & (values >= 0) & (values < 2**31)
+    cells.require(is_whole, f"a whole number from 0{advice}")
     return values
 
 

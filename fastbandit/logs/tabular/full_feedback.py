@@ -28,7 +28,7 @@ def read_full_feedback(path: Path, arms: list[str], features: Any) -> tuple[Any,
         if {"arm", "reward"} <= sheet.cells.keys():
             raise ValueError(f"{path} is a log, with an arm and a reward in each row: replay it")
         contexts = read_contexts([sheet], request, [])
-        used = {cells.name for cells in sheet.features.values()}
+        used = sheet.feature_columns
         others = [name for name in sheet.unused if name not in used and fold(name) not in _NO_ARMS]
         request = Request(request.columns, arms or others, required=())
         columns = Sheet(database, path, request).features

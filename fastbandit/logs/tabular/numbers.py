@@ -44,11 +44,23 @@ def read_counts(cells: Cells) -> Floats:
     elif np.isnan(values).any() or not cells.source.typed:
         column = cells.distinct()
         texts = ["" if level is None else str(level).strip() for level in column.levels]
-        # Only a column that always has three decimals makes 1.000 mean one.
-        has_decimals = all(re.fullmatch(r"\d+[.,]000", text) for text in texts if text)
+        has_decimals = _has_three_decimals(cells, texts)
         values = np.array([_count(text, has_decimals) for text in texts], float)[column.codes]
     is_count = (values == np.rint(values)) & (values >= 0) & (values <= LARGEST)
     return np.where(is_count, values, np.nan)
+
+
+def _has_three_decimals(cells: Cells, texts: list[str]) -> bool:
+    """Whether 2.000 means two, as it does beside 0.000 or 1400.000."""
+    filled = [text for text in texts if text]
+    if not filled or not all(re.fullmatch(r"\d+[.,]000", text) for text in filled):
+        return False
+    if not all(map(_GROUPED.fullmatch, filled)):
+        return True
+    if "." in filled[0]:
+        row = int(np.argmax(cells.distinct().codes == texts.index(filled[0])))
+        cells.refuse(row, "is ambiguous: write counts without decimals or a point for thousands")
+    return False
 
 
 def _count(text: str, has_decimals: bool) -> float:

@@ -57,6 +57,19 @@ class Sheet:
         for cells in self._all:
             cells.keep(rows)
 
+    @property
+    def feature_columns(self) -> set[str]:
+        return {cells.name for cells in self.features.values()}
+
+    def load_column(self, name: str, role: str = "feature") -> Cells:
+        """A column that the request did not ask for, in the rows that were kept."""
+        arm = self.cells["arm"]
+        with refusals(self.label):
+            cells = load_cells(arm.source, [(name, role)])[0]
+        if arm.rows is not None:
+            cells.keep(arm.rows)
+        return cells
+
     def feature(self, name: str) -> Any:
         """A feature's cells, by this sheet's spelling of its name or another's."""
         if name in self.features:

@@ -22,21 +22,21 @@ _DATE_LIKE = r"\d[-/]\w+[-/]\d|\d\.\d\d?\.\d|\d:\d|[A-Za-z]{3},? \d"
 _EXAMPLE = "2024-01-31 09:30:00"
 
 
-def read_times(parts: Sequence[Cells]) -> Floats:
+def read_times(parts: Sequence[Cells], advice: str) -> Floats:
     """One order of day and month must fit every file, so that one file can settle another."""
-    by_part = [_readings(cells) for cells in parts]
+    by_part = [_readings(cells, advice) for cells in parts]
     best = min(
         range(len(_ORDERS)), key=lambda at: sum(np.isnan(part[at]).sum() for part in by_part)
     )
     for cells, readings in zip(parts, by_part, strict=True):
-        cells.require(np.isfinite(readings[best]), f"a time such as {_EXAMPLE}")
+        cells.require(np.isfinite(readings[best]), f"a time such as {_EXAMPLE}{advice}")
     for other in range(len(_ORDERS)):
         if any(np.isnan(readings[other]).any() for readings in by_part):
             continue
         for cells, readings in zip(parts, by_part, strict=True):
             if (differ := readings[other] != readings[best]).any():
                 problem = f"is ambiguous: which is the day and which the month? Write {_EXAMPLE}"
-                cells.refuse(int(np.argmax(differ)), problem)
+                cells.refuse(int(np.argmax(differ)), problem + advice)
     return joined([readings[best] for readings in by_part])
 
 
@@ -56,7 +56,7 @@ def _are_digits_of_dates(values: Floats, unit: float) -> bool:
     )
 
 
-def _readings(cells: Cells) -> list[Floats]:
+def _readings(cells: Cells, advice: str) -> list[Floats]:
     """The column under each order of day, month and year, with NaN where that order fails."""
     if cells.holds_seconds:
         return [cells.plain_numbers] * len(_ORDERS)
@@ -69,7 +69,7 @@ def _readings(cells: Cells) -> list[Floats]:
             return [iso] * len(_ORDERS)
         if (cells.floats(f"regexp_matches({cells.raw}, '{_DATE_LIKE}')") == 1).any():
             return _spelled_readings(cells)
-    return [read_numbers(cells, f" of seconds or a time such as {_EXAMPLE}")] * len(_ORDERS)
+    return [read_numbers(cells, f" of seconds or a time such as {_EXAMPLE}{advice}")] * len(_ORDERS)
 
 
 def _spelled_readings(cells: Cells) -> list[Floats]:

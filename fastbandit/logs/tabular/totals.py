@@ -1,7 +1,8 @@
 """Tables of totals, as ad platforms export them: a row holds impressions, and how many paid."""
 
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbandit.aliases import Floats
-from fastbandit.columns import Coded
+from fastbandit.columns import Coded, fold
 from fastbandit.lists import Lists
 from fastbandit.logs.log import Log
 from fastbandit.logs.offers import Offers
@@ -21,6 +22,11 @@ from fastbandit.logs.tabular.sheet import Sheet
 MAX_EVENTS = 250_000_000
 MAX_CELLS = 2_000_000_000  # events times columns read
 _SUM_LABEL = re.compile(r"(grand |sub)?totals?( ?:.*)?", re.IGNORECASE)
+_SUM_WORD = re.compile(r"\b(sub)?total", re.IGNORECASE)
+_TRIALS = re.compile(
+    r"impres|views|^(n|count|total)$|(^|[\W_])(sen[dt]s?|delivered|recipients|sessions|visit(or)?s"
+    r"|users|reach|trials|exposures|displays|shown|served)($|[\W_])"
+)
 _UNLESS_EVENTS = "; if each row is one event, pass impressions=False (--impressions '')"
 
 
@@ -30,10 +36,12 @@ def read_totals(sheet: Sheet, is_named: bool, notes: list[str]) -> tuple[Floats,
     advice = "" if is_named else _UNLESS_EVENTS
     impressions = read_counts(shown)
     shown.require(~np.isnan(impressions), f"a whole number of impressions{advice}")
-    is_sum = _sum_rows(sheet.cells["arm"], impressions)
+    clicks = read_counts(paid)
+    is_sum = _sum_rows(sheet.cells["arm"], impressions, clicks)
     if is_sum.any():
-        notes.append(f"Left out a row that sums up others: {shown.where(int(is_sum.argmax()))}.")
-    clicks = np.where(is_sum, 0, read_counts(paid))
+        rows_sum = "a row that sums" if is_sum.sum() == 1 else f"{is_sum.sum():,} rows that sum"
+        notes.append(f"Left out {rows_sum} up others: {shown.where(int(is_sum.argmax()))}.")
+    clicks = np.where(is_sum, 0, clicks)
     shown.require((impressions > 0) | ~(clicks > 0), f"enough for the row's {paid.name!r}{advice}")
     paid.require(
         clicks <= impressions,
@@ -42,15 +50,41 @@ def read_totals(sheet: Sheet, is_named: bool, notes: list[str]) -> tuple[Floats,
     )
     rows = np.flatnonzero((impressions > 0) & ~is_sum)
     impressions, clicks = impressions[rows], clicks[rows]
-    if not is_named and clicks.max(initial=0) == 1:
-        rates = impressions * clicks.sum() / impressions.sum()
-        if (1 - np.exp(-rates) * (1 + rates))[impressions > 1].sum() > 10:  # should have two
-            raise ValueError(
-                f"{sheet.label} has a column {shown.name!r}, but no reward is above 1: if its rows "
-                f"are totals, pass impressions={shown.name!r} (--impressions){_UNLESS_EVENTS}"
-            )
     sheet.keep(rows)
     return impressions, clicks
+
+
+def holds_single_events(sheet: Sheet) -> bool:
+    """Whether its column of impressions says that each row is one."""
+    return bool((sheet.cells["impressions"].plain_numbers == 1).all())
+
+
+def require_sign_of_totals(sheet: Sheet, totals: Sequence[tuple[Floats, Floats]]) -> None:
+    """Single events have rewards of 0 and 1 too, and may count the user's earlier impressions."""
+    if max(clicks.max(initial=0) for _, clicks in totals) == 1:
+        name = sheet.cells["impressions"].name
+        raise ValueError(
+            f"{sheet.label} has a column {name!r}, but no reward is above 1{_ask(name)}"
+        )
+
+
+def refuse_unnamed_totals(sheet: Sheet, rewards: Floats) -> None:
+    """Where the rewards could be counts out of an unused column, such as clicks out of views."""
+    if "decision" in sheet.cells or sheet.details or rewards.max(initial=0) <= 1:
+        return
+    used = sheet.feature_columns
+    names = [name for name in sheet.unused if name not in used and _TRIALS.search(fold(name))]
+    if names and rewards.min() >= 0 and (rewards == np.rint(rewards)).all():
+        for name in names:
+            trials = np.zeros(1)
+            with suppress(ValueError):
+                trials = read_counts(sheet.load_column(name))
+            if (rewards <= trials).all():
+                raise ValueError(f"{sheet.label} has rewards that may count {name!r}{_ask(name)}")
+
+
+def _ask(name: str) -> str:
+    return f": if its rows are totals, pass impressions={name!r} (--impressions){_UNLESS_EVENTS}"
 
 
 def drop_sum_row(sheet: Sheet, notes: list[str]) -> None:
@@ -97,9 +131,12 @@ def expand(table: Log, impressions: Floats) -> Log:
     counts = np.column_stack([impressions - table.rewards, table.rewards]).astype(np.int64)[rows]
     outcomes = np.column_stack([2 * rows, 2 * rows + 1]).astype(np.int32)  # a row, and if it paid
     codes = np.repeat(outcomes.ravel(), counts.ravel())
-    rng, ends = np.random.default_rng(0), counts.sum(1).cumsum()
-    for period in np.split(codes, ends[:-1][np.diff(times[rows]) > 0]):
-        rng.shuffle(period)
+    cuts = np.flatnonzero(np.diff(times[rows]) > 0) + 1
+    periods = np.split(codes, counts.sum(1).cumsum()[cuts - 1])
+    # Seeded by its own figures, a period reads the same in every export, and unlike any other.
+    for period, figures in zip(periods, np.split(counts, cuts), strict=True):
+        if len(period) > 1:
+            np.random.default_rng(zlib.crc32(figures.astype("<i8").tobytes())).shuffle(period)
     del table._columns["rewards"]
     log = table._with_rows(codes >> 1)
     log._columns["rewards"] = (codes & 1).astype(float)
@@ -112,13 +149,32 @@ def _label(arm: object) -> str:
     return "" if arm is None else str(arm).strip(" -")
 
 
-def _sum_rows(arms: Cells, impressions: Floats) -> NDArray[np.bool_]:
-    column = arms.distinct()
+def _sum_rows(arms: Cells, impressions: Floats, clicks: Floats) -> NDArray[np.bool_]:
+    column, counts = arms.distinct(), np.column_stack([impressions, clicks])
     labels = list(map(_label, column.levels))
-    is_total = np.array([bool(_SUM_LABEL.fullmatch(text)) for text in labels], bool)[column.codes]
-    is_blank = np.array([not text for text in labels], bool)[column.codes]
-    rest = impressions[~is_total & ~is_blank].sum()
-    is_sum: NDArray[np.bool_] = is_total | (is_blank & (impressions >= rest) & (rest > 0))
+
+    def where(test: Callable[[str], object]) -> NDArray[np.bool_]:
+        return np.array([bool(test(text)) for text in labels], bool)[column.codes]
+
+    is_dash = np.array(["-" in str(level) for level in column.levels], bool)[column.codes]
+    is_blank = where(lambda text: not text)
+    is_sum: NDArray[np.bool_] = where(_SUM_LABEL.fullmatch) | (is_blank & is_dash)
+
+    # "Spring total" is a subtotal and "Total Gym" an ad: only the figures tell them apart.
+    may_be_sum = (where(_SUM_WORD.search) | is_blank) & ~is_sum
+    if may_be_sum.any():
+        sums = np.vstack([[0, 0], np.cumsum(counts * ~(is_sum | may_be_sum)[:, None], axis=0)])
+        before = sums[1:] - counts
+        adds_up = (sums[np.searchsorted(sums[:, 0], before[:, 0])] == before).all(1)
+        is_sum |= may_be_sum & ~np.isin(column.codes, column.codes[~adds_up])
+    rest = impressions[~is_sum & ~is_blank].sum()
+    is_sum |= is_blank & (impressions >= rest) & (rest > 0)
+
+    # In any language, a first or last row that is exactly the sum of all the others.
+    rows = np.flatnonzero(~is_sum & (impressions > 0))
+    for row in rows[[-1, 0]] if len(rows) > 2 else ():
+        is_alone = np.count_nonzero(column.codes == column.codes[row]) == 1
+        is_sum[row] = is_alone and (2 * counts[row] == counts[rows].sum(0)).all()
     return is_sum
 
 
