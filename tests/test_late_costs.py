@@ -59,6 +59,19 @@ def test_auto_learns_its_first_impression_once_that_is_final(make, reward):
     np.testing.assert_allclose(scores(joiner.policy), scores(direct), rtol=1e-9)
 
 
+def test_auto_keeps_the_clicks_of_a_first_window_that_closes_all_at_once():
+    rng, joiner = np.random.default_rng(0), fb.Joiner(fb.Auto(3, seed=0), 10)
+    made = [joiner.policy.decide(x, [0, 1], now=0) for x in rng.random((3000, 3))]
+    for decision in made:
+        joiner.shown(decision)
+    for decision in made:
+        if rng.random() < (0.2, 0.4)[decision.arm]:
+            joiner.reward(decision.id, decision.arm, now=1)
+    joiner.flush(10)
+    scores = joiner.policy.scores([0.5] * 3, [0, 1])
+    assert [scores[0].mean, scores[1].mean] == pytest.approx([0.2, 0.4], abs=0.04)
+
+
 def test_among_clicks_an_impression_counts_as_no_click():
     joiner, direct = fb.Joiner(fb.LinUCB(1, alpha=1), 10), fb.LinUCB(1, alpha=1)
     for x, reward in ([1], 1), ([0], 0), ([-9], 0):

@@ -232,7 +232,20 @@ cdef class Adaptive(Ridge):
     cdef int close(
         self, Query* query, int slot, double reward, const double* ticket
     ) except -1 nogil:
-        return 0 if (<const Ticket*>ticket).number else self.teach(query, slot, reward, 1)
+        cdef Ticket learnt
+        if not (<const Ticket*>ticket).number:
+            self.take_awaited(query, slot, reward, &learnt)
+        return 0
+
+    cdef void take_awaited(
+        self, Query* query, int slot, double reward, Ticket* ticket
+    ) noexcept nogil:
+        """Such outcomes come sorted, clicks first and the rest at the window's end. So neither what
+        the line misses them by, nor their number, may count towards drift."""
+        cdef double missed = self.errors(slot).missed
+        self.take(query, slot, reward, 1, ticket)
+        self.errors(slot).missed = missed
+        self.gauges.revised += ticket.number > 1
 
     cdef int settle(self) except -1 nogil:
         if self.common[<int>CLOCK] >= max(self.gauges.revise_at, 1.0):
@@ -278,7 +291,7 @@ cdef class Adaptive(Ridge):
     ) noexcept nogil:
         cdef Ticket* ticket = <Ticket*>stub
         if not ticket.number:
-            self.take(query, slot, new, 1, ticket)
+            self.take_awaited(query, slot, new, ticket)
             return
         old, new = ticket.reward, self.admit(new)
         ticket.reward = new
