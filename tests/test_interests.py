@@ -133,6 +133,16 @@ def test_idle_users_and_their_tags_leave_memory():
     assert len(selector._store.tags) < 250
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_clock_far_ahead_forgets_no_other_user(restarts):
+    selector = InterestSelector(half_life=None)
+    selector.observe("ann", "a", True, now=1.8e9)
+    selector = pickle.loads(pickle.dumps(selector)) if restarts else selector
+    for now in 1.9e9, 1.9e9 + 1, 1.8e9 + 2:
+        selector.observe("bob", "a", True, now=now)
+    assert selector.counts("ann", now=1.8e9 + 3) == {"a": (1, 1, 0)}
+
+
 def test_threads_lose_no_count(build):
     selector = build(half_life=None)
     with ThreadPoolExecutor(8) as threads:

@@ -34,7 +34,7 @@ class LocalStore:
         self.profiles: dict[Arm, bytes] = {}
         self.tags: list[Arm] = []
         self.codes: dict[Arm, int] = {}
-        self.swept = 0.0
+        self.swept = self.added = 0.0  # the times of the last sweep, and of the last counts
 
     def read(self, user: Arm, now: float) -> tuple[bytes, list[Arm]]:
         with self.lock:
@@ -44,6 +44,7 @@ class LocalStore:
         with self.lock:
             if abs(now - self.swept) > self.idle / 8:
                 self._sweep(now)
+            self.added = now
             if len(self.tags) + len(rows) > MAX_TAGS:
                 raise ValueError(f"a selector may hold {MAX_TAGS:,} distinct tags: lower idle")
             profile = self._live(user, now)
@@ -61,7 +62,8 @@ class LocalStore:
         return profile if profile and now - last_active(profile) <= self.idle else None
 
     def _sweep(self, now: float) -> None:
-        oldest, self.swept = now - self.idle, now
+        # By two readings, so that one from a clock far ahead can't forget everybody.
+        oldest, self.swept = min(now, self.added) - self.idle, now
         for user in [
             user for user, profile in self.profiles.items() if last_active(profile) < oldest
         ]:
@@ -91,6 +93,7 @@ class LocalStore:
         users = as_arms(fields["users"], "users")
         self.profiles = dict(zip(users, map(checked_profile, parts), strict=True))
         self.tags = list(as_arms(fields["tags"], "tags"))
+        self.added = max(map(last_active, self.profiles.values()), default=0.0)
         self._tidy_tags()
 
 
