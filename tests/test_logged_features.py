@@ -47,7 +47,7 @@ def serve(policy, folder, named, restarts):
 def test_a_refit_gives_the_live_hybrid(tmp_path, named, restarts, intercept):
     make = partial(fb.HybridLinUCB, 2, SCHEMA if named else 3, epsilon=0.3, intercept=intercept)
     live, paths = serve(make(seed=0), tmp_path, named, restarts)
-    for source in paths, fb.read_log(paths):
+    for source in paths, paths[::-1], fb.read_log(paths):
         refit = fb.fit(make(), source)
         for x in USERS:
             found, wanted = (list(each.scores(x, live.arms).values()) for each in (refit, live))

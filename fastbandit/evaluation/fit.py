@@ -69,6 +69,7 @@ def fit(
     if len(files) > 1 and start._merges_exactly and all(isinstance(f, Path) for f in files):
         shards = run([replace(source, given=[path]) for path in distinct_files(files)[0]])
         if None not in shards and _add_up(shards):
+            shards.sort(key=lambda shard: shard.end)  # an arm's last description stands
             return merge([shard.policy for shard in shards], base=start)
     whole: Kind = run([source])[0].policy
     return whole
@@ -81,6 +82,7 @@ class Shard:
     policy: Any
     id_kinds: frozenset[type]
     decisions: NDArray[np.int64]  # a hash of each distinct id
+    end: float  # its latest timestamp, if it has any
 
 
 def _add_up(shards: list[Shard]) -> bool:
@@ -116,7 +118,9 @@ def _fit_shard(start: Policy, source: Source, is_part: bool, cap: float | None) 
             policy.update_batch(part.arms, part.rewards, contexts, weights=times)
             label_batch(policy._training_sample, part)
     ids = opened.decision_ids if is_part and isinstance(opened, Log) else None
-    return Shard(policy, frozenset(kinds), np.unique(id_labels(ids or [])))
+    times = opened.timestamps if isinstance(opened, Log) else None
+    end = 0.0 if times is None else float(times.max(initial=0))
+    return Shard(policy, frozenset(kinds), np.unique(id_labels(ids or [])), end)
 
 
 def _debiasing(log: Log, cap: float) -> Floats:

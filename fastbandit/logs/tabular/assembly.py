@@ -118,7 +118,7 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     if "decision" in parts:
         ids = [read_labels(cells, is_written, _AN_ID) for cells in parts["decision"]]
         optional["decision_ids"] = merge(ids, id_typer(ids))
-    described = dict(chain(*(sheet.details.get("arm_features", {}).items() for sheet in sheets)))
+    described = _latest_arm_features(sheets, shown, optional.get("timestamps"))
     contexts = read_contexts(sheets, request, notes)
 
     try:
@@ -133,6 +133,18 @@ def _build_log(sheets: Sequence[Sheet], request: Request, notes: list[str]) -> L
     if "propensity" not in parts:
         log._check_shares()
     return log
+
+
+def _latest_arm_features(
+    sheets: Sequence[Sheet], shown: Sequence[Coded], times: Floats | None
+) -> dict[Any, Any]:
+    """An arm may be described anew, and the files may be given in any order."""
+    tables = [sheet.details.get("arm_features", {}) for sheet in sheets]
+    if times is not None and any(tables):
+        by_file = np.split(times, np.cumsum([len(arms) for arms in shown])[:-1])
+        ends = [part.max(initial=-np.inf) for part in by_file]
+        tables = [tables[at] for at in np.argsort(ends, kind="stable")]
+    return dict(chain.from_iterable(table.items() for table in tables))
 
 
 def _type_arms(shown: Sequence[Coded], offered: Sequence[Lists]) -> tuple[Coded, Lists | None]:
