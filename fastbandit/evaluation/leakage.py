@@ -26,7 +26,7 @@ from fastbandit_kernels.training_sample import TrainingSample
 
 SHORTEST_UNIQUE_ID = 16  # shorter decision ids may be counters, which start again in each log
 FEWEST_TO_PROBE = 10_000
-ENCODED_CELLS = 1 << 20
+ENCODED_CELLS = 1 << 22
 
 
 def without_training_events(targets: Mapping[str, Any], log: Log) -> tuple[Log, Mask | None]:
@@ -64,10 +64,10 @@ def without_training_events(targets: Mapping[str, Any], log: Log) -> tuple[Log, 
 
 def training_rows(policy: Policy, log: Log) -> Mask:
     """The rows from the first that the policy has learnt to the last, with a margin."""
+    if not len(log) or not len(policy._training_sample) or not _may_hold(log, policy):
+        return np.zeros(len(log), bool)
     exported = policy._training_sample.export().astype(np.int64)
     sample, numbers = exported[:-1], exported[:, 0]
-    if not len(sample) or not len(log) or not _may_hold(log, policy, sample):
-        return np.zeros(len(log), bool)
     rows = _fingerprints(log, policy, sample[:, 1 + LABEL])
     surprise = -np.log(require_propensities(log))
     # `fit` goes by time, but a user's own batches go by the rows as they stand.
@@ -127,15 +127,15 @@ def _encoded(log: Log, policy: Policy) -> Iterator[Floats]:
         yield log[start : start + step]._encode(policy._schema)
 
 
-def _may_hold(log: Log, policy: Policy, sample: Ints) -> bool:
+def _may_hold(log: Log, policy: Policy) -> bool:
     """A quick look, since a full search takes as long as a replay.
 
     It misses only an overlap of a few sampled events, which nothing but their ids could prove.
     """
     if len(log) < FEWEST_TO_PROBE or log.propensity_kind == "conditional":
         return True
-    wanted = np.ascontiguousarray(sample[:, 1 + CONTEXT])
-    return any(matching.probe_contexts(contexts, wanted) for contexts in _encoded(log, policy))
+    sample = policy._training_sample
+    return any(matching.probe_contexts(contexts, sample) for contexts in _encoded(log, policy))
 
 
 def _fingerprints(log: Log, policy: Policy, sampled_labels: Ints) -> Ints:

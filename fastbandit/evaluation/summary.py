@@ -134,7 +134,7 @@ def _training(start: Policy, matched: float, events: int) -> Training:
     if isinstance(start, Random) or start.epsilon == 1:
         return Training()
     given = as_given(start)
-    learnt = float(given._export()["total_weight"]) if isinstance(given, Policy) else 0
+    learnt = given._estimator.total_weight if isinstance(given, Policy) else 0
     # A policy that knows ten times the log, and never forgets, has little to learn from it.
     is_settled = learnt >= 10 * events and not getattr(given, "half_life", None)
     return Training(learnt + matched, not is_settled)

@@ -48,6 +48,7 @@ class Log:
     _cut_features: dict[str, Any] | None = None  # see `_common_features`
     _stated: Floats | None = None  # each arm's propensity, if given as a number or a dict
     _is_uniform_by_format = False
+    _shares_shifted: bool | None = None  # once they have been checked
     _row_numbers: range | NDArray[np.int64] | None = None  # in the log that it was taken from
 
     def __init__(
@@ -130,7 +131,7 @@ class Log:
 
     def _with_rows(self, rows: slice | NDArray[Any]) -> "Log":
         part = copy.copy(self)
-        for cached in ("arms", "contexts"):
+        for cached in ("arms", "contexts", "_shares_shifted"):
             vars(part).pop(cached, None)
         part._offers = self._offers[rows]
         part._columns = _take(self._columns, rows)
@@ -256,9 +257,11 @@ class Log:
         """
         if not (self._uniform or self._stated is not None) or self._is_uniform_by_format:
             return False
-        return check_shares(
-            self._offers, self._stated, self.weights, self.timestamps, self._lists_candidates
-        )
+        if self._shares_shifted is None:
+            self._shares_shifted = check_shares(
+                self._offers, self._stated, self.weights, self.timestamps, self._lists_candidates
+            )
+        return self._shares_shifted
 
     def _columns_for(self, schema: Schema) -> dict[str, Column]:
         """Named features, spelled as the schema does: in a header, letter case does not matter."""

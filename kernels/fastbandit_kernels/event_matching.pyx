@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 from fastbandit_kernels.arrays cimport doubles, ints, longs
 from fastbandit_kernels.draws cimport substream
@@ -10,7 +9,7 @@ from fastbandit_kernels.fingerprints cimport (
     FINE_BITS, ID_LABEL, LABEL_KINDS, REWARD_BITS, ROW_LABEL, TIME_LABEL, Fingerprint,
     hash_context, hash_id, hash_outcome, id_label, open_outcome, time_label
 )
-from fastbandit_kernels.training_sample cimport Sampled
+from fastbandit_kernels.training_sample cimport Sampled, TrainingSample
 
 import numpy as np
 
@@ -37,27 +36,32 @@ def context_hashes(contexts):
     return hashes
 
 
-def probe_contexts(contexts, wanted):
-    """Whether a scattered eighth of these rows holds any of the `wanted` hashes."""
+def probe_contexts(contexts, TrainingSample sample not None):
+    """Whether a scattered eighth of these rows holds any context of the sample's."""
     cdef Py_ssize_t rows = len(contexts), width = contexts.shape[1], block, start, row, i
     cdef const double* context = doubles(contexts, rows * width)
-    cdef const cnp.int64_t* hashes = longs(wanted, len(wanted))
-    cdef unsigned char[1 << 16] may_match
     cdef int64_t found
-    memset(may_match, 0, sizeof(may_match))
-    for i in range(len(wanted)):
-        may_match[hashes[i] & 0xFFFF] = 1
-    sought = None
+    cdef Py_ssize_t size = 8 << (<object>sample.count).bit_length()
+    table = np.full(size, -1, np.int64)  # a hash set, with linear probing
+    cdef int64_t* known = <int64_t*>longs(table, size)
+    for i in range(sample.count):
+        found = sample.kept[i].event.context
+        known[place_in(known, size, found)] = found
     for block in range((rows - 1) // (8 * PROBED) + 1):
         # At irregular places, which no stride of the sample's can keep missing.
         start = PROBED * (8 * block + <Py_ssize_t>(substream(0, block) & 7))
         for row in range(start, min(start + PROBED, rows)):
             found = hash_context(context + row * width, width)
-            if may_match[found & 0xFFFF]:
-                sought = sought or set(wanted.tolist())
-                if found in sought:
-                    return True
+            if known[place_in(known, size, found)] == found:
+                return True
     return False
+
+
+cdef inline Py_ssize_t place_in(const int64_t* table, Py_ssize_t size, int64_t key) noexcept:
+    cdef Py_ssize_t place = key & (size - 1)
+    while table[place] >= 0 and table[place] != key:
+        place = (place + 1) & (size - 1)
+    return place
 
 
 def outcome_hashes(arms, which, rewards):

@@ -41,14 +41,9 @@ cdef class TrainingSample:
         """`rows` are what `export` gave."""
         if rows is None:
             return
-        if (
-            rows.shape[1:] != (FIELDS,)
-            or not len(rows)
-            or not ((rows >= 0) & (rows < 2.0 ** 53)).all()
-            or (np.diff(rows[:, 0]) < 1).any()
-        ):
+        if not is_exported(rows):
             raise ValueError("expected a sample of training events, in the order of their numbers")
-        whole = np.ascontiguousarray(rows, np.int64)
+        whole = rows.astype(np.int64)
         cdef const Sampled* given = <Sampled*>longs(whole, whole.size)
         cdef Py_ssize_t count = len(whole) - 1
         self.learnt = self.due = given[count].number
@@ -61,6 +56,9 @@ cdef class TrainingSample:
 
     def __dealloc__(self):
         PyMem_Free(self.kept)
+
+    def __len__(self):
+        return self.count
 
     def export(self):
         """A row of doubles for each sampled event, and a last: `learnt`, `is_partial`, 0, 0."""
@@ -159,6 +157,19 @@ cdef class TrainingSample:
                 self.kept[last] = self.kept[i]
         self.count -= last
         memmove(self.kept, self.kept + last, self.count * sizeof(Sampled))
+
+
+cdef bint is_exported(object rows) except -1:
+    if rows.shape[1:] != (FIELDS,) or not len(rows):
+        return False
+    cdef const double* cell = doubles(rows, rows.size)
+    cdef Py_ssize_t i, size = rows.size
+    cdef bint is_sound = True
+    for i in range(size):
+        is_sound &= 0 <= cell[i] < 2.0 ** 53
+    for i in range(1, size // FIELDS):
+        is_sound &= cell[i * FIELDS] >= cell[(i - 1) * FIELDS] + 1
+    return is_sound
 
 
 cdef Sampled* resized(Sampled* memory, Py_ssize_t count) except NULL:
