@@ -83,7 +83,7 @@ class ImportanceWeights:
             seconds,
             later,
             terms.exact_slots,
-            terms.interaction,
+            terms.unknown,
             terms.is_products_only,
         )
 

@@ -3,9 +3,9 @@
 The exact weight of a slot is the product of its slate's ratios so far. After a few slots the log
 holds almost no slate that starts as the target's does, and those products are nearly all 0. Later
 slots are judged under the position-based model instead: an arm's reward is its
-own appeal to that user, times the attention that its position gets. An arm that the target wants
-in such a slot was either still on offer there, and takes that slot's own ratio, or had been shown
-already, and its reward there is rescaled to the new position.
+own appeal to that user, times the attention that its position gets, on top of what an unseen arm
+earns. An arm that the target wants in such a slot was either still on offer there, and takes that
+slot's own ratio, or had been shown already, and its reward there is rescaled to the new position.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbandit.aliases import Codes, Floats
+from fastbandit.evaluation.intervals import Interval
 from fastbandit.evaluation.reward_models import RewardModel
 from fastbandit.evaluation.targets import CHUNK_CELLS, SLATES_TO_SAMPLE, Slots, _frozen
 from fastbandit.evaluation.traffic import WHOLE, require_propensities
@@ -37,7 +38,7 @@ class Terms:
     moved_weights: Floats = field(default_factory=lambda: np.empty(0))
     moved_rewards: Floats = field(default_factory=lambda: np.empty(0))
     exact_slots: int | None = None  # if later ones rest on the position-based model
-    interaction: float = 0.0  # how far the earlier slots' effect on later ones may move the value
+    unknown: Interval = (0.0, 0.0)  # how far below and above that model's errors may put the truth
     is_products_only: bool = False  # a slate's exact weights, however few of them are above 0
 
 
@@ -63,7 +64,8 @@ class Slates:
         is_exact = exact == self.lengths.max()
         if is_exact and not model:
             return Terms(self._in_log_order(products), np.empty(0))
-        expected, weights, into, out_of = np.zeros((4, len(self.rows)))
+        expected, weights, into, out_of, otherwise = np.zeros((5, len(self.rows)))
+        attention, other = self.attentions
         for part, table in self._chances(policy, key):
             depths, places, lines = self.depths[part], self.places[part], np.arange(len(table))
             later = lines[depths >= exact]
@@ -72,11 +74,12 @@ class Slates:
                 later = later[depths[later] >= gap]
                 chances, earlier = table[later, places[later - gap]], later - gap
                 table[later, places[earlier]] = 0  # the model need not guess what was seen
-                scale = self.attention[depths[later]] / self.attention[depths[earlier]]
-                moved = chances * scale * self.rewards[part][earlier]
+                moved = chances * attention.moved(part.start + earlier, gap)
                 weights[part][later] += chances
                 into[part][later] += moved
                 out_of[part][earlier] += moved
+                if other is not attention:
+                    otherwise[part][later] += chances * other.moved(part.start + earlier, gap)
             if model:
                 lines, wanted = np.nonzero(table)
                 rows, firsts = self.rows[part][lines], self.rows[self.first[part][lines]]
@@ -89,13 +92,18 @@ class Slates:
         )
         if not is_exact:
             values = _ratio(
-                self._by_slot(products * self.rewards + into), self._by_slot(products + weights)
+                self._by_slot(products * attention.gains + into), self._by_slot(products + weights)
             )
             residuals = self.rewards - (predicted[self.rows] if model else 0)
             terms.exact_slots = exact
-            terms.interaction = self._interaction(values, residuals, exact)
+            shift, doubt = self._interaction(values, attention.gains, residuals, exact), 0.0
+            moved = into + attention.unseen * weights
+            if other is not attention:
+                gaps = otherwise + other.unseen * weights - moved
+                doubt = abs(float(np.average(gaps, weights=self.weights)))
+            terms.unknown = doubt + max(-shift, 0), doubt + max(shift, 0)
             terms.moved_weights = self._in_log_order(weights)
-            terms.moved_rewards = self._in_log_order(into + self._attention_noise(into, out_of))
+            terms.moved_rewards = self._in_log_order(moved + attention.noise(into, out_of))
         return terms
 
     def exact_terms(self, ratios: Floats, expected: Floats) -> Terms:
@@ -120,38 +128,11 @@ class Slates:
         return bool((self.places >= 0).all() and (sizes + self.depths == sizes[self.first]).all())
 
     @cached_property
-    def attention(self) -> Floats:
-        """Of each position, as a multiple of the first one's."""
-        _, _, before, after = self._steps
-        return np.cumprod(np.append(1, after / before), dtype=float)
-
-    @cached_property
-    def _steps(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """What the arms that a slot left over would earn in that slot, and in the next one.
-
-        These are the same arms and users, so the ratio is the positions' alone. It gives each
-        row's part in both, then their totals for each step down the slate.
-        """
-        sizes = abs(self.rewards)
-        before = sizes * (self.inverses - 1) * (np.roll(self.depths, -1) > 0)
-        after = sizes * self.inverses * (self.depths > 0)
-        # One more reward on both sides keeps the ratio near 1 while rewards are few.
-        typical = np.average(self.inverses * self.weights, weights=self.inverses)
-        prior = typical * sizes.sum() / max(np.count_nonzero(sizes), 1) or 1
-        return before, after, self._by_slot(before)[:-1] + prior, self._by_slot(after)[1:] + prior
-
-    def _attention_noise(self, into: Floats, out_of: Floats) -> Floats:
-        """Each row's effect on the estimate through `attention`, by the delta method.
-
-        It adds up to 0, so it changes the interval but not the value.
-        """
-        before, after, *_ = self._steps
-        crossing = self._by_slot(out_of - into).cumsum()[:-1]  # what is moved past each step
-        totals = self._by_slot(before)[:-1], self._by_slot(after)[1:]
-        crossing *= (totals[0] > 0) & (totals[1] > 0)
-        down, up = (_ratio(crossing, total) for total in totals)
-        noise: Floats = np.r_[0, up][self.depths] * after - np.r_[down, 0][self.depths] * before
-        return noise
+    def attentions(self) -> tuple["Attention", "Attention"]:
+        """The likeliest, and another that the log can't rule out, which may be the same."""
+        likely, other = _unseen_rewards(self.rewards)
+        attention = Attention(self, likely)
+        return attention, attention if other == likely else Attention(self, other)
 
     def _exact_slots(self, products: Floats) -> int:
         """How many slots have exact weights that are many enough, and average 1 as they must."""
@@ -163,7 +144,7 @@ class Slates:
         holds = (sizes >= np.minimum(FEWEST_SLATES, slates / 2)) & (means + 2 * errors >= WHOLE)
         return 1 + int(np.argmin(np.r_[holds[1:], False]))
 
-    def _interaction(self, values: Floats, residuals: Floats, exact: int) -> float:
+    def _interaction(self, values: Floats, earned: Floats, residuals: Floats, exact: int) -> float:
         """Where a click ends the visit, a target that earns more early on earns less later.
 
         This is the log's own slope of a slot's reward on the earlier ones, times that gain.
@@ -172,8 +153,8 @@ class Slates:
         residuals = residuals - (self._by_slot(residuals) / counts)[self.depths]
         earlier = self._accumulate(np.add, residuals) - residuals
         slopes = _ratio(self._by_slot(earlier * residuals), self._by_slot(earlier**2))
-        gains = values - self._by_slot(self.rewards) / counts
-        scales = np.maximum(_ratio(abs(values) * counts, self._by_slot(abs(self.rewards))), 1)
+        gains = values - self._by_slot(earned) / counts
+        scales = np.maximum(_ratio(abs(values) * counts, self._by_slot(abs(earned))), 1)
         shifts = slopes * (gains.cumsum() - gains) * scales * counts
         return float(shifts[exact:].sum() / counts.sum())
 
@@ -211,6 +192,48 @@ class Slates:
         ordered = np.empty(len(values))
         ordered[self.rows] = values
         return ordered
+
+
+class Attention:
+    """Of each position, if an arm that gets none earns `unseen`."""
+
+    def __init__(self, slates: Slates, unseen: float) -> None:
+        self.slates, self.unseen, self.gains = slates, unseen, slates.rewards - unseen
+        # What the arms that a slot left over would earn in that slot, and in the next one. These
+        # are the same arms and users, so the ratio is the positions' alone.
+        sizes, inverses = abs(self.gains), slates.inverses
+        self.before = sizes * (inverses - 1) * (np.roll(slates.depths, -1) > 0)
+        self.after = sizes * inverses * (slates.depths > 0)
+        self.totals = slates._by_slot(self.before)[:-1], slates._by_slot(self.after)[1:]
+        # One more reward on both sides keeps the ratio near 1 while rewards are few.
+        typical = np.average(inverses * slates.weights, weights=inverses)
+        prior = typical * sizes.sum() / max(np.count_nonzero(sizes), 1) or 1
+        self.shares = np.cumprod(np.append(1, (self.totals[1] + prior) / (self.totals[0] + prior)))
+
+    def moved(self, rows: NDArray[np.intp], gap: int) -> Floats:
+        """What these rows would have gained, had they stood `gap` slots lower."""
+        depths = self.slates.depths[rows]
+        return self.gains[rows] * self.shares[depths + gap] / self.shares[depths]
+
+    def noise(self, into: Floats, out_of: Floats) -> Floats:
+        """Each row's effect on the estimate through `shares`, by the delta method.
+
+        It adds up to 0, so it changes the interval but not the value.
+        """
+        depths = self.slates.depths
+        crossing = self.slates._by_slot(out_of - into).cumsum()[:-1]  # moved past each step
+        crossing *= (self.totals[0] > 0) & (self.totals[1] > 0)
+        down, up = (_ratio(crossing, total) for total in self.totals)
+        noise: Floats = np.r_[0, up][depths] * self.after - np.r_[down, 0][depths] * self.before
+        return noise
+
+
+def _unseen_rewards(rewards: Floats) -> tuple[float, float]:
+    """What an arm earns when nobody looks at it: the likeliest value, and another that may be."""
+    low, usual, high = map(float, np.quantile(rewards, [0, 0.5, 1], method="lower"))
+    if low and 2 * np.count_nonzero(rewards == usual) > len(rewards):
+        return usual, low
+    return (0, low) if 0 <= 2 * low <= high else (low, high)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

@@ -37,6 +37,7 @@ class Findings:
     floor: float = 1.0  # rejection sampling shows each candidate with chance `floor / pool size`
     support: float = 1.0  # the share of the candidates that the logger ever shows
     pools_unknown: bool = False
+    has_long_tail: bool = False  # its chances trail off towards 0, as Thompson sampling's do
 
 
 class Traffic:
@@ -129,6 +130,8 @@ def examine(log: Log) -> Findings:
         is_low = inverse.mean() + 4 * inverse.std() / np.sqrt(len(log)) < WHOLE
         if is_low and relative.max() > 1.1:  # 0.17 for a sixth is only rounding
             findings.support = float(inverse.mean())
+            rarest = relative.min()  # an epsilon would give many rows that same chance
+            findings.has_long_tail = rarest < 0.1 and (relative < 2 * rarest).sum() < 30
     if log._lists_candidates:
         return findings
     if findings.support < 1 and (stray := _stray_arm(log, findings.support)):

@@ -66,8 +66,9 @@ class Evidence:
             is_zero = not self.clicks or not self.clicks.usual
             kind = "unusual reward" if not is_zero else "click" if self.binary else "nonzero reward"
             return (
-                f"{self.unusual:,} {kind}{'s' * (self.unusual != 1)} can't rank policies: the rows "
-                f"that count for one would hold fewer than {FEWEST_CLICKS} of them."
+                f"{self.unusual:,} {kind}{'s' * (self.unusual != 1)} can't rank policies: about "
+                f"{rows:,.0f} of the {self.events:,} rows count for one, and they would hold fewer "
+                f"than {FEWEST_CLICKS} of them."
             )
         if slates < FEWEST_ROWS:
             return (
@@ -195,6 +196,11 @@ def judge_overlap(judged: float, slack: float, findings: Findings, name: str) ->
         if judged + slack >= WHOLE:
             return "Some of its choices may not have been on offer at the time."
         return f"Only {judged:.0%} of its choices were on offer at the time."
+    if findings.has_long_tail:
+        return (
+            "The logger made some choices so seldom that the log lacks them, and this policy may "
+            "want them: log with a larger epsilon."
+        )
     if judged + slack >= WHOLE:
         return (
             f"The logger never explored {1 - findings.support:.0%} of the candidates, and this "

@@ -40,7 +40,7 @@ class Weighed:
     seconds: float
     later_sums: Floats | None = None  # of the last part of the log, if the logger changed
     exact_slots: int | None = None  # as in Terms
-    interaction: float = 0.0
+    unknown: Interval = (0.0, 0.0)
     is_products_only: bool = False
 
     @property
@@ -130,7 +130,7 @@ def _estimate(
 ) -> Estimate | None:
     if (estimate := _sampled(own, estimator, clicks)) is None:
         return None
-    below, above = max(-own.interaction, 0), max(own.interaction, 0)
+    below, above = own.unknown
     if share := unseen.share(own):
         seen = own.ratio(column.WEIGHTED, column.WEIGHT)
         assert seen is not None
@@ -172,7 +172,7 @@ def _sampled(own: Weighed, estimator: str, clicks: Clicks | None) -> Estimate | 
 def _check_overlap(own: Weighed, findings: Findings, name: str) -> str | None:
     """Weights average 1 when every choice of the target's had its chance to be logged."""
     mean, error = _mean_weight(own)
-    if findings.support < 1:
+    if findings.support < 1 and not findings.has_long_tail:
         kind = type(own.policies[0]).__name__ if own.policies else "the target"
         return judge_overlap(mean, 4 * error, findings, name or kind)
     if mean + 4 * error < WHOLE and mean < 0.9:
