@@ -231,6 +231,47 @@ def test_formats_are_told_apart(read, text, name, candidates):
     assert read(text, name).candidates == candidates
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"arm": "a", "reward": 1, "_label": "urn:ad:7"}',
+        '{"arm": "a", "Click": 1, "_label": {"name": "cat", "probability": 0.9}}',
+        '{"arm": "a", "reward": 1, "_label_cost": 2, "_label_probability": 1, "_label_Action": 1}',
+        "# an export\ntime|arm|reward\n10:30 AM|a|1",
+        "id\tsource|medium\tarm\treward\n1\t10:30:05 web|ad\ta\t1",
+    ],
+)
+def test_tables_with_cells_like_labels_are_tables(read, text):
+    log = read(text + "\n", "log.jsonl" if text[0] == "{" else "log.txt")
+    assert (log.arms.tolist(), log.rewards.tolist(), log.features) == (["a"], [1], 0)
+
+
+def test_an_action_may_be_only_a_tag(read):
+    text = "shared 'first\n'tea\n0:1:0.5 'cola | b\n\nshared | u\n0:1:0.5 'tea\n'cola | b\n"
+    assert (read(text).arms.tolist(), read(text).notes) == ([2, 1], ())
+    assert read(text, arm="tag").candidates == [["tea", "cola"]] * 2
+
+
+def test_a_tag_may_start_like_a_comment(read):
+    assert read("shared | u\n#7| a\n0:1:0.5 #8| b\n", arm="tag").candidates == [["#7", "#8"]]
+
+
+def test_actions_may_be_labelled_with_words(read):
+    log = read("tea:1:0.5 | a\n| b\n\n| a\ncola:1:0.5 | b\n", "log.vw")
+    assert (log.arms.tolist(), log.features) == ([1, 2], 0)
+
+
+def test_a_namespace_does_not_replace_the_tag_or_the_actions(read):
+    listed = [{"_tag": tag, "maker": {"_tag": "acme"}} for tag in "xy"]
+    text = decision(c={"_multi": listed, "user": {"_multi": [{}]}})
+    assert read(text, arm="tag").candidates == [["x", "y"]]
+
+
+def test_plain_json_may_use_the_names_of_dsjson(read):
+    log = read('{"_label": "1:1:0.5", "a": [1], "c": {"x": 1}, "user": {"click": 3}}\n')
+    assert list(log.features) == ["a^0", "c^x", "user^click"]
+
+
 def test_dsjson_with_named_columns_is_a_table(read):
     log = read(DSJSON, "log.json", arm="_labelIndex", reward="_label_cost")
     assert (log.arms.tolist(), log.rewards.tolist()) == ([1, 0], [-1, -1])
@@ -365,7 +406,14 @@ def test_words_that_start_like_numbers_are_levels(read):
 
 @pytest.mark.parametrize(
     ("good", "other"),
-    [(CB, "# made at 12:30:05"), (MULTI_LINE, "Visits in May"), (DSJSON, '[{"Part": 0}]')],
+    [
+        (CB, "# made at 12:30:05"),
+        (CB, "# action:cost:probability | features"),
+        (CB, "#2:1:0.5 | unwanted"),
+        (MULTI_LINE, "Visits in May"),
+        (MULTI_LINE, "# label | features"),
+        (DSJSON, '[{"Part": 0}]'),
+    ],
 )
 def test_lines_that_hold_no_event_are_counted(read, good, other):
     first, rest = good.split("\n", 1)
@@ -451,6 +499,10 @@ def test_a_feature_that_is_always_zero_can_be_replayed(read):
         (CB, {"features": 5000}, "from 1 to 4,096"),
         (CB.replace("\n", "\r"), {}, "bare carriage return"),
         (DSJSON.replace("\n", "\r"), {}, "bare carriage return"),
+        ("1:3 | a\n2:1:0.5 | b\n\n1:1:0.5 | a\n2:3 | b\n", {}, "line 2: a second label"),
+        (CB.encode("utf-16"), {"name": "log.vw"}, "is UTF-16"),
+        ('{"_label": "0 1:1:0.5"}', {}, "counts from 1"),
+        ('{"_label_ca": {"cost": 1}, "c": {}}', {}, "continuous actions"),
         ("1:0:0.5|user a\n", {}, "line 1: .* makes it a tag"),
         (MULTI_LINE, {"arm": "id"}, "arm must be one of"),
         (DSJSON, {"arm": "tag"}, "line 1: .* action 1 has none"),

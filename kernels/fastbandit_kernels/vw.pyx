@@ -25,7 +25,7 @@ import re
 from fastbandit_kernels.vw_features import SLACK
 
 cdef object WHOLE_LABEL = re.compile(rb"\d+:[-+.\deE]+:(1|[01]?\.\d*|[.\d]+[eE]-\d+)")
-cdef object ONLY_LABELS = re.compile(rb"(\d++(:[^\s:]*+)*+\s*+)++('\S*+\s*+)?|shared\s*+")
+cdef object ONLY_LABELS = re.compile(rb"(shared\s*+|(\d++(:[^\s:]*+)*+\s*+)*+)('\S*+\s*+)?")
 cdef str A_LABEL = "a label action:cost:probability"
 cdef str A_PROBABILITY = "a label with a probability above 0, as action:cost:probability"
 
@@ -250,7 +250,7 @@ cdef class Parser:
 
 
 cdef inline const char* labels_start(const char* start) except? NULL:
-    """Past what precedes a tab, if a label follows it. NULL for prose, which has no '|'."""
+    """Past what precedes a tab, if a label follows it. NULL for a comment, or other prose."""
     cdef const char* at = start
     cdef const char* tab = NULL
     while at[0] != b"|" and at[0] != b"\n":
@@ -259,6 +259,8 @@ cdef inline const char* labels_start(const char* start) except? NULL:
         at += 1
     if tab != NULL and is_label(skip_spaces(tab)):
         start = skip_spaces(tab)
+    if start[0] == b"#" and is_label(start):  # rather than a tag
+        return NULL
     if at[0] == b"\n" and not ONLY_LABELS.fullmatch(start[:at - start]):
         return NULL
     return start

@@ -120,7 +120,7 @@ cdef class JsonFeatures:
 
     cdef const char* read_reserved(self, str key, const char* at, int space) except NULL:
         cdef Py_ssize_t size = len(self.actions)
-        cdef bint lists_actions = key == "_multi" and at[0] == b"["
+        cdef bint lists_actions = key == "_multi" and at[0] == b"[" and space == 0
         if lists_actions and size <= self.end - at and not memcmp(at, <char*>self.actions, size):
             self.reserved[key] = self.actions
             return at + size
@@ -128,7 +128,9 @@ cdef class JsonFeatures:
         if key == "_text" and at[0] == b'"':
             self.add_words(self.text_of(at, stop).encode(), space)
             return stop
-        self.reserved[key] = text = at[:stop - at]
+        text = at[:stop - at]
+        if space == 0 or key not in self.reserved:  # the object's own outranks a namespace's
+            self.reserved[key] = text
         if lists_actions:
             self.actions = text
         return stop

@@ -36,7 +36,7 @@ def find_label(members: Mapping[str, Any]) -> Label | None:
         raise Skipped("expected a number as '_label_cost'")
     if label.index is None and listed:
         raise Skipped("expected '_labelIndex', to say which of the actions was logged")
-    if label.index is None and label.action < 1:
+    if label.index is None and min((label.action, *label.offered)) < 1:
         raise ValueError("expected actions as '_multi', or a '_label_Action' that counts from 1")
     return label
 

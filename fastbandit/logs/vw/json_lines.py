@@ -32,6 +32,7 @@ class _Line(msgspec.Struct, gc=False):
     pdrop: Any = None
     bare_actions: Raw = field(name="_multi", default=Raw())
     ranking: Raw = field(name="a", default=Raw())
+    whole_label: Raw = field(name="_label", default=Raw())
 
 
 _decode_line = Decoder(_Line).decode
@@ -79,7 +80,9 @@ class JsonParser:
             return
         context = b"" if line.bare_actions else bytes(line.context)
         is_dsjson = context[:1] == b"{" and (
-            line.index is not None or b'"_multi"' in context or bytes(line.ranking)[:1] == b"["
+            line.index is not None
+            or b'"_multi"' in context
+            or (bytes(line.ranking)[:1] == b"[" and not line.whole_label)
         )
         reserved = self._features.add(context if is_dsjson else text)
         if "_slots" in reserved:

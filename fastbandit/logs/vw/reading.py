@@ -110,7 +110,9 @@ def _candidates(events: Events, is_eval: bool) -> Lists | None:
     if pools == [()]:
         return None
     everything = sorted({*events.arms, *chain(*pools)})
-    offered = [everything if is_eval else pool or everything for pool in pools]
+    if is_eval:
+        return Lists.of([everything], np.zeros_like(events.offered))
+    offered = [pool or everything for pool in pools]
     used = trimmed(Coded(offered, np.asarray(events.offered)))
     return Lists.of(used.levels, used.codes)
 
