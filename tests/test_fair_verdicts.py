@@ -213,3 +213,15 @@ def test_replays_trained_copies_remember_the_log():
     log = noise()
     for trained in fb.replay(fb.LinUCB(20), log[:8000], runs=2).policies:
         assert 3900 < fb.evaluate(trained, log).n_events <= 4000
+
+
+def test_a_frozen_bonus_does_not_make_a_policy_worse():
+    log = logged(KEEN, events=200_000)
+    earlier, later = log[:20_000], log[20_000:]
+    exploring, wrong = fb.fit(fb.UCB1(), earlier), fb.UCB1()
+    wrong.update_batch(range(10), RATES[::-1], weights=np.full(10, 1e9))
+    table = fb.evaluate({"set": knowing(RATES), "exploring": exploring, "wrong": wrong}, later)
+    assert table["exploring"].interval[1] < table["exploring"].baseline
+    assert "still exploring" in table["exploring"].reason
+    assert (table["exploring"].verdict, table["wrong"].verdict) == ("inconclusive", "worse")
+    assert [each.verdict for each in table.differences.values()] == ["inconclusive", "worse"]

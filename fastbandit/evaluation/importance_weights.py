@@ -21,6 +21,7 @@ from fastbandit.progress import progress_bar
 from fastbandit_kernels.estimators import list_chances, read_chances, sum_terms
 
 NOTHING = np.empty(0)
+SCORES_TO_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,17 @@ class ImportanceWeights:
             terms.exact_slots,
             terms.unknown,
             terms.is_products_only,
+            self._bonus(target) if policies else 0.0,
         )
+
+    def _bonus(self, policy: Policy) -> float:
+        """The mean bonus of the arms that it scores highest, on a sample of the rows."""
+        count = max(SCORES_TO_SAMPLE // self.log._offers.largest_pool, 3)
+        rows = self.log[np.linspace(0, len(self.log) - 1, count, dtype=int)]
+        pools = rows._offers.pools(rows._offers.pool)
+        contexts = rows._encode(policy._schema) if policy._schema else [None] * count
+        scores = map(policy.scores, contexts, pools)
+        return float(np.mean([max(each.values(), key=sum).bonus for each in scores]))
 
     def _terms(self, target: Any) -> Terms:
         slates = self.slates

@@ -29,6 +29,11 @@ HIDDEN_CHANGES = (
     "policy's matches come from some parts more than others. Give each event's candidates; or, "
     "if the rows are sorted by arm, give their times or shuffle them."
 )
+STILL_EXPLORING = (
+    "The policy that trails is still exploring, by a bonus that could account for the gap. Frozen, "
+    "it goes on trying arms that live it would soon drop. Fit it on more events, or judge it "
+    "without exploring, as with alpha=0."
+)
 _REASONS = {
     "better": "It earns more than the logger did.",
     "worse": "It earns less than the logger did.",
@@ -96,6 +101,7 @@ class Finding:
     doubt: str | None = None  # why it can't be compared with anything
     training: Training = Training()
     later: Estimate | None = None  # on the last part of the log, if the logger changed
+    bonus: float = 0.0  # for exploring, which live would soon shrink, but in a frozen policy stays
 
     @property
     def value(self) -> float:
@@ -123,7 +129,7 @@ class Finding:
         }
 
     def verdict_against_logger(self, logger: "Finding", level: float) -> tuple[Verdict, str]:
-        verdict = _verdict(_gap(self.estimate, logger.estimate, level))
+        verdict = _verdict(gap := _gap(self.estimate, logger.estimate, level))
         if self.doubt:
             return "inconclusive", self.doubt
         # Only a policy that has nothing to learn, and loses, escapes a doubt about the logger.
@@ -135,6 +141,8 @@ class Finding:
                 "have learnt from the whole log or more. A policy may trail for that alone. "
                 + ADVICE
             )
+        if verdict == "worse" and self.bonus >= -gap[1]:
+            return "inconclusive", STILL_EXPLORING
         if verdict == "inconclusive" or not logger.later:
             return verdict, _REASONS[verdict]
         if _verdict(_gap(self.later, logger.later, level)) != verdict:
@@ -145,8 +153,10 @@ class Finding:
             )
         return verdict, _REASONS[verdict]
 
-    def objection(self, rival: "Finding") -> str | None:
-        """Why a lead of this policy over the rival would prove nothing."""
+    def objection(self, rival: "Finding", lead: float) -> str | None:
+        """Why a lead of at least this much over the rival would prove nothing."""
+        if lead <= rival.bonus:
+            return STILL_EXPLORING
         if rival.training.is_outmatched_by(self.training):
             return (
                 f"The policy that leads has learnt from {self.training.events:,.0f} events and "
@@ -163,7 +173,8 @@ def pair_with_first(findings: Mapping[str, Finding], level: float) -> dict[str, 
         gap = _gap(own.estimate, first.estimate, level)
         verdict, reason = _verdict(gap), own.doubt or first.doubt
         if not reason and verdict != "inconclusive":
-            reason = own.objection(first) if verdict == "better" else first.objection(own)
+            leader, rival = (own, first) if verdict == "better" else (first, own)
+            reason = leader.objection(rival, min(map(abs, gap)))
         verdict = "inconclusive" if reason else verdict
         differences[name] = Difference(own.value - first.value, gap, verdict, reason)
     return differences
@@ -182,9 +193,8 @@ def as_best_of(result: Result, count: int) -> Result:
 
 def is_clearly_ahead(result: Result, rival: Result) -> bool:
     """Without pairing, so their intervals must not overlap."""
-    if result._findings and rival._findings and result._findings[0].objection(rival._findings[0]):
-        return False
-    return result.interval[0] > rival.interval[1]
+    lead, own, other = result.interval[0] - rival.interval[1], result._findings, rival._findings
+    return lead > 0 and not (own and other and own[0].objection(other[0], lead))
 
 
 def judge_overlap(judged: float, slack: float, findings: Findings, name: str) -> str | None:

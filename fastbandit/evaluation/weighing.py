@@ -42,6 +42,7 @@ class Weighed:
     exact_slots: int | None = None  # as in Terms
     unknown: Interval = (0.0, 0.0)
     is_products_only: bool = False
+    bonus: float = 0.0  # as in Finding
 
     @property
     def later(self) -> "Weighed | None":
@@ -108,7 +109,7 @@ def conclude(
         doubt = doubt or evidence.doubt(size, size, estimate.value if estimate else 0)
         later = _estimate(own.later, estimator, clicks, unseen) if own.later else None
         doubt = doubt or (HIDDEN_CHANGES if is_misdescribed else None)
-        found[name] = finding = Finding(estimate, doubt, later=later)
+        found[name] = finding = Finding(estimate, doubt, later=later, bonus=own.bonus)
         results[name] = Result(
             **finding.against(logger, level),
             n_events=len(log),
