@@ -213,7 +213,8 @@ class Attention:
     def moved(self, rows: NDArray[np.intp], gap: int) -> Floats:
         """What these rows would have gained, had they stood `gap` slots lower."""
         depths = self.slates.depths[rows]
-        return self.gains[rows] * self.shares[depths + gap] / self.shares[depths]
+        moved: Floats = self.gains[rows] * self.shares[depths + gap] / self.shares[depths]
+        return moved
 
     def noise(self, into: Floats, out_of: Floats) -> Floats:
         """Each row's effect on the estimate through `shares`, by the delta method.
