@@ -36,6 +36,10 @@ class Estimate:
     is_weighted: bool = False  # by importance weights
     unknown: Interval = (0.0, 0.0)  # how far below and above what the log doesn't show may move it
     reward_range: Interval = UNBOUNDED  # past which that can't
+    least_errors: Interval = (
+        0.0,
+        0.0,
+    )  # below and above, from a tail that its rows may have missed
 
     def covariance(self, other: "Estimate") -> float:
         """From the log's sampling noise and the spread between runs."""
@@ -62,7 +66,8 @@ class Estimate:
         skew = float((self.noise / error) ** 2 @ self.noise) / error if error else 0
         skewed = error * _unskewed(t, skew), -error * _unskewed(-t, skew)
         if not self.clicks:
-            return skewed
+            below, above = self.least_errors
+            return max(skewed[0], t * below), max(skewed[1], t * above)
         margins = _wilson(
             self.clicks.rate(self.value),
             variance * small_sample / self.clicks.size**2,
@@ -99,14 +104,23 @@ def difference_interval(a: Estimate, b: Estimate, level: float) -> Interval:
         return UNBOUNDED
     correlation, gap = _correlation(a, b), a.value - b.value
 
-    def joint(one: float, other: float) -> float:
+    def joint(one: float, other: float, least: float) -> float:
         margin = math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
-        return max(margin, 1e-10 * abs(b.value))  # so that rounding never earns a verdict
+        return max(margin, least, 1e-10 * abs(b.value))  # so that rounding never earns a verdict
 
+    below, above = _paired_margins(a, b, level)
     return (
-        gap - joint(a_below, b_above) - a.unknown[0] - b.unknown[1],
-        gap + joint(a_above, b_below) + a.unknown[1] + b.unknown[0],
+        gap - joint(a_below, b_above, below) - a.unknown[0] - b.unknown[1],
+        gap + joint(a_above, b_below, above) + a.unknown[1] + b.unknown[0],
     )
+
+
+def _paired_margins(a: Estimate, b: Estimate, level: float) -> tuple[float, float]:
+    """Of the difference itself. One huge reward in both can make their own margins cancel."""
+    if a.clicks == Clicks():
+        return 0, 0
+    groups = min(a.groups, b.groups)
+    return Estimate(0, a.noise - b.noise, np.zeros(1), groups, groups, None).margins(level)
 
 
 def lift_interval(a: Estimate, b: Estimate, level: float) -> Interval:

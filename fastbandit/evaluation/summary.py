@@ -89,6 +89,7 @@ def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Compa
     for name, runs in teams.items():
         matched = float(np.mean([run.matched for run in runs]))
         estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.clicks)
+        estimate = tally.allow_for_tail(estimate, matched)
         counted = (estimate.rows, estimate.groups, estimate.value) if estimate else (0, 0, 0)
         doubt = _check_support(runs, tally, findings) or tally.doubt(*counted)
         doubt = doubt or (HIDDEN_CHANGES if played.logger.hides_changes else None)

@@ -49,6 +49,8 @@ class Evidence:
     unusual: int = 0  # rewards other than the one that most rows have
     binary: bool = True
     clicks: Clicks | None = field(default_factory=Clicks)
+    tail: float = 0.0  # the rewards' standard deviation, with the sign of their skew
+    kurtosis: float = 0.0  # about one row in this many holds a reward from that tail
 
     def study(self, rewards: Floats) -> None:
         """Costs, -1 and 1, or revenue can be as rare as clicks, and need the same care."""
@@ -62,6 +64,18 @@ class Evidence:
         self.unusual, self.clicks = len(gaps) if is_rare else self.events, None
         if is_rare and (gaps.min() > 0 or gaps.max() < 0):
             self.clicks = Clicks(usual, float(np.average(gaps, weights=abs(gaps))))
+        elif len(gaps) and (deviation := float(rewards.std())):
+            scaled = (rewards - rewards.mean()) / deviation
+            squares = scaled * scaled
+            self.tail = math.copysign(deviation, squares @ scaled)
+            self.kurtosis = float(squares @ squares) / self.events
+
+    def allow_for_tail(self, estimate: Estimate | None, rows: float) -> Estimate | None:
+        """So few rows may hold none of the log's rare large rewards, and look too certain."""
+        if not estimate or rows >= FEWEST_CLICKS * self.kurtosis:
+            return estimate
+        error = self.tail / math.sqrt(max(rows, 1))
+        return replace(estimate, least_errors=(max(-error, 0), max(error, 0)))
 
     def doubt(self, rows: float, slates: float, value: float) -> str | None:
         """Why so few rows of the log, with this mean reward, allow no verdict."""
