@@ -143,3 +143,47 @@ def test_replay_follows_the_same_rule(make, delay):
     [replayed] = fb.replay(make(ties="first"), log, runs=1, delay=delay).policies
     found, wanted = (list(p.scores(X, range(8)).values()) for p in (replayed, joiner.policy))
     np.testing.assert_allclose(found, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [fb.Auto, fb.LinUCB, fb.LinTS])
+def test_late_amounts_far_above_the_default_are_learnt(kind):
+    rng, means, chosen = np.random.default_rng(0), 175 + np.linspace(0, 17, 6), []
+    joiner, waiting = fb.Joiner(kind(3, seed=0), 600), deque()
+    for now in range(5000):
+        joiner.shown(decision := joiner.policy.decide(rng.random(3), range(6), now=now))
+        waiting.append(decision)
+        chosen.append(decision.arm)
+        if len(waiting) > 500:
+            old = waiting.popleft()
+            joiner.reward(old.id, old.arm, means[old.arm] + 17 * rng.normal(), now=now)
+        if now % 100 == 0:
+            joiner.flush(now)
+            joiner = pickle.loads(pickle.dumps(joiner))
+    assert np.mean(chosen[3000:]) > 4.4  # 2.5 at random, and 5 at best
+
+
+@pytest.mark.parametrize("policy", [fb.LinUCB(2), fb.UCB1(), fb.GaussianThompson(), fb.Auto(2)])
+def test_replay_learns_delayed_amounts_at_any_level(policy):
+    rng = np.random.default_rng(0)
+    arms = rng.integers(4, size=12_000)
+    rewards = 1e4 + arms + 0.6 * rng.normal(size=len(arms))
+    log = fb.Log(arms, rewards, rng.normal(size=(len(arms), 2)), propensities="uniform")
+    assert fb.replay(policy, log, delay=200, runs=3).value > 1e4 + 2.5
+
+
+def test_impressions_count_as_the_default_again_once_rewards_stop_coming():
+    joiner = fb.Joiner(fb.EpsilonGreedy(0), 1)
+
+    def mean_falls_on_showing(now):
+        before = joiner.policy.scores()["a"].mean
+        joiner.shown(joiner.policy.decide(None, ["a"], now=now))
+        return joiner.policy.scores()["a"].mean < 0.999 * before
+
+    for now in range(100):
+        joiner.shown(decision := joiner.policy.decide(None, ["a"], now=now))
+        joiner.reward(decision.id, "a", 20, now=now)
+    assert mean_falls_on_showing(100)
+    joiner.flush(200)
+    assert not any(mean_falls_on_showing(200) for _ in range(5))
+    joiner.flush(300)
+    assert mean_falls_on_showing(300)

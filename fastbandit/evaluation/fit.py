@@ -125,7 +125,8 @@ def _fit_shard(start: Policy, source: Source, is_part: bool, cap: float | None) 
 
 def _debiasing(log: Log, cap: float) -> Floats:
     propensities, sizes = require_propensities(log), log._offers.sizes()
-    if (findings := examine(log)).support < LEAST_SUPPORT and not findings.pools_unknown:
+    findings = examine(log)
+    if findings.support < LEAST_SUPPORT and not (findings.pools_unknown or findings.has_long_tail):
         raise ValueError(
             f"the logger never explored {1 - findings.support:.0%} of the candidates, so no "
             "weights can undo its bias: log with epsilon above 0, and record the candidates"

@@ -48,7 +48,7 @@ def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
 
 def _pack_all_but_open(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Any], dict[str, Floats]]:
     joiner._note_offers()
-    lowest, new_arms = joiner._provisional.export()
+    lowest, new_arms, closings = joiner._provisional.export()
     removed = joiner._features.removed() if joiner._features else {}
     fields = {
         "window": joiner.window,
@@ -60,6 +60,7 @@ def _pack_all_but_open(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Any], 
         "offered": list(joiner._offered.items()),
         "lowest_reward": lowest,
         "new_arms": new_arms,
+        "closings": closings,
         "removed_features": [(arm, row.tolist()) for arm, row in removed.items()],
     }
     if joiner._clock.is_suspect:
@@ -88,7 +89,10 @@ def unpack_joiner(policy: Policy, fields: dict[str, Any], contexts: Floats) -> J
     else:
         seen = [reward for _, _, rewards, _ in joiner._open.values() for reward in rewards]
     given = (reward for reward in seen if reward is not None)
-    joiner._provisional.adopt(policy, given, fields.get("new_arms", ()))
+    closed, share = (
+        number("closings", value, -1, 1000) for value in fields.get("closings", (0, 0))
+    )
+    joiner._provisional.adopt(policy, given, fields.get("new_arms", ()), closed, share)
     return joiner
 
 

@@ -219,9 +219,15 @@ cdef class Adaptive(Ridge):
         return self.settle()
 
     cdef int show(self, Query* query, int slot, double reward, double* ticket) except -1 nogil:
-        """Before any outcome, a provisional reward says nothing of the rewards' scale, and settings
-        learnt from it could not be corrected. Such an impression waits for its own outcome."""
-        if not self.common[<int>CLOCK]:
+        """Settings learnt from a provisional reward can't be corrected. So an impression waits for
+        its own outcome while the rewards' scale is unknown, or if it would lie four deviations off
+        that scale. Clicks have no deviation until a miss has counted, and don't wait."""
+        cdef const Moments* seen = &self.gauges.rewards
+        cdef bint is_off_scale = (
+            reward < self.gauges.lowest < self.gauges.highest
+            and seen.weight * (seen.mean - reward) ** 2 > 16 * seen.m2
+        )
+        if self.common[<int>CLOCK] < 3 or is_off_scale:
             memset(ticket, 0, sizeof(Ticket))
             return 0
         if reward == self.loops.mean(&self.table, query, slot):  # which may overshoot wildly

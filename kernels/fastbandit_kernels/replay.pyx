@@ -16,7 +16,9 @@ from fastbandit_kernels.draws cimport Stream, next_below, next_unit, substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Estimator, Workspace
 from fastbandit_kernels.interrupts cimport spend
-from fastbandit_kernels.provisional cimport Provisional, has_costs, note_reward, provisional_reward
+from fastbandit_kernels.provisional cimport (
+    Provisional, note_closing, note_reward, provisional_reward, uses_estimates
+)
 from fastbandit_kernels.records cimport Query, promote, set_candidates
 
 import numpy as np
@@ -119,14 +121,14 @@ cdef class Backlog:
     def __cinit__(self, Estimator estimator not None):
         self.inputs = estimator.inputs
         self.width = CONTEXT + estimator.inputs + estimator.ticket_size
-        self.rule, self.new_array = Provisional(0, INFINITY), np.zeros(0, np.int32)
+        self.rule, self.new_array = Provisional(0, INFINITY, 0, 0), np.zeros(0, np.int32)
 
     cdef int add_arm(self, int slot) except -1:
         """An arm that has learnt nothing has been given this slot."""
         if slot >= self.slots:
             self.new_array = np.pad(self.new_array, (0, 2 * slot - self.slots))
             self.is_new, self.slots = ints(self.new_array, 2 * slot), 2 * slot
-        self.is_new[slot] = has_costs(&self.rule)
+        self.is_new[slot] = uses_estimates(&self.rule)
         return 0
 
     cdef int show(
@@ -141,7 +143,10 @@ cdef class Backlog:
         row[<int>DUE], row[<int>SLOT] = due, slot
         row[<int>REWARD], row[<int>COUNTED] = reward, counted
         memcpy(row + <int>CONTEXT, query.context, self.inputs * sizeof(double))
-        self.stop += reward != 0 or counted != 0 or is_new or estimator.deferred
+        if reward != 0 or counted != 0 or is_new or estimator.deferred:
+            self.stop += 1
+        else:  # nothing is left to deliver
+            note_closing(&self.rule, 0)
         return estimator.show(query, slot, counted, row + <int>CONTEXT + self.inputs)
 
     cdef int make_room(self) except -1:
@@ -171,6 +176,7 @@ cdef class Backlog:
                 estimator.amend(query, slot, row[<int>COUNTED], reward, ticket)
             estimator.close(query, slot, reward, ticket)
             note_reward(&self.rule, reward)
+            note_closing(&self.rule, reward)
             if slot < self.slots:
                 self.is_new[slot] = False
             self.start += 1

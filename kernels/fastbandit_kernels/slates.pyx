@@ -17,7 +17,9 @@ from fastbandit_kernels.decision cimport (
 from fastbandit_kernels.draws cimport substream
 from fastbandit_kernels.entry cimport Entry
 from fastbandit_kernels.estimator cimport Workspace
-from fastbandit_kernels.provisional cimport Provisional, has_costs, note_reward, provisional_reward
+from fastbandit_kernels.provisional cimport (
+    Provisional, note_closing, note_reward, provisional_reward, uses_estimates
+)
 from fastbandit_kernels.records cimport Query, set_candidates
 from fastbandit_kernels.roster cimport Pool, Seat
 
@@ -45,10 +47,10 @@ cdef class ProvisionalRewards:
     """What one Joiner knows of the rewards so far, as `provisional_reward` needs it."""
 
     cdef Provisional rule
-    cdef dict new_arms  # by Seat: those that came after some cost, and have had no outcome
+    cdef dict new_arms  # by Seat: those that came while estimates count, with no outcome yet
 
     def __init__(self, double default):
-        self.rule, self.new_arms = Provisional(default, INFINITY), {}
+        self.rule, self.new_arms = Provisional(default, INFINITY, 0, 0), {}
 
     cdef inline int note_outcome(self, Seat seat, double reward) except -1:
         note_reward(&self.rule, reward)
@@ -57,11 +59,13 @@ cdef class ProvisionalRewards:
         return 0
 
     def export(self):
-        """The lowest reward or None, and the arms that have had no outcome."""
+        """The lowest reward or None, the arms that have had no outcome, and recent closings."""
         arms = [arm for seat, arm in self.new_arms.items() if not seat.removed]
-        return None if self.rule.lowest == INFINITY else self.rule.lowest, arms
+        lowest = None if self.rule.lowest == INFINITY else self.rule.lowest
+        return lowest, arms, (self.rule.closed, self.rule.default_share)
 
-    def adopt(self, Entry policy not None, rewards, arms):
+    def adopt(self, Entry policy not None, rewards, arms, double closed, double default_share):
+        self.rule.closed, self.rule.default_share = closed, default_share
         for reward in rewards:
             note_reward(&self.rule, policy._reward(reward))
         self.new_arms = {policy.roster.seats[arm]: arm for arm in arms}
@@ -265,7 +269,7 @@ cdef class SlateEntry(Entry):
                     self.estimator.teach(&work.query, slot, rewards[i], 1)
                 else:
                     stubs[i] = stub = self.new_stub(self.roster.seats[decision.arms[i]])
-                    if is_untrained and has_costs(&provisional.rule):
+                    if is_untrained and uses_estimates(&provisional.rule):
                         provisional.new_arms[stub.seat] = decision.arms[i]
                     stub.counted = provisional_reward(
                         &provisional.rule, self.estimator, &work.query, slot,
@@ -392,6 +396,7 @@ cdef class SlateEntry(Entry):
                     if stub is not None:
                         reward = provisional.rule.default_reward if given is None else given
                         provisional.note_outcome(stub.seat, reward)
+                        note_closing(&provisional.rule, reward)
                         self.close_slot(work, decision, stub, reward)
             self.estimator.settle()
         finally:
