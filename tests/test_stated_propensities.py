@@ -51,8 +51,12 @@ def test_many_arms_that_are_each_a_little_off_are_refused():
 
 def test_listed_candidates_are_taken_at_their_word():
     arms = np.random.default_rng(0).integers(2, size=4000) + np.arange(4000) // 1000
+    log = fb.Log(arms, arms == 2, candidates=[range(5)] * 4000, propensities="uniform")
+    for result in fb.replay(fb.Thompson(), log), fb.evaluate([0, 0, 1, 0, 0], log):
+        assert result.verdict == "inconclusive"
+        assert "not uniform: " in result.reason
     with pytest.raises(ValueError, match="not uniform"):
-        examine(fb.Log(arms, arms * 0, candidates=[range(5)] * 4000, propensities="uniform"))
+        fb.fit(fb.Thompson(), log, counterfactual=True)
 
 
 @pytest.mark.parametrize("split", ["old=0.9,new=0.1", " new = 10%, old = 9/10"])

@@ -125,6 +125,7 @@ def _fit_shard(start: Policy, source: Source, is_part: bool, cap: float | None) 
 
 def _debiasing(log: Log, cap: float) -> Floats:
     propensities, sizes = require_propensities(log), log._offers.sizes()
+    log._check_shares()
     findings = examine(log)
     if findings.support < LEAST_SUPPORT and not (findings.pools_unknown or findings.has_long_tail):
         raise ValueError(

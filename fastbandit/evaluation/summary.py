@@ -91,7 +91,7 @@ def summarise(played: Played, origins: Mapping[str, Any], level: float) -> Compa
         estimate = _estimate(np.array([run.sums for run in runs]), matched, tally.clicks)
         estimate = tally.allow_for_tail(estimate, matched)
         counted = (estimate.rows, estimate.groups, estimate.value) if estimate else (0, 0, 0)
-        doubt = _check_support(runs, tally, findings) or tally.doubt(*counted)
+        doubt = findings.misstated or _check_support(runs, tally, findings) or tally.doubt(*counted)
         doubt = doubt or (HIDDEN_CHANGES if played.logger.hides_changes else None)
         training, later = _training(origins[name].policy, matched, tally.events), None
         if logger.later:

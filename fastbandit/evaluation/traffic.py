@@ -37,6 +37,7 @@ class Findings:
     floor: float = 1.0  # rejection sampling shows each candidate with chance `floor / pool size`
     support: float = 1.0  # the share of the candidates that the logger ever shows
     pools_unknown: bool = False
+    misstated: str | None = None  # why no verdict can rest on the stated propensities
     has_long_tail: bool = False  # its chances trail off towards 0, as Thompson sampling's do
 
 
@@ -121,7 +122,15 @@ def examine(log: Log) -> Findings:
     """Unless it lists its candidates, the log must be in time order."""
     if not len(log):
         raise ValueError("the log has no events")
-    findings, shares_shifted = Findings(), log._check_shares()
+    findings = Findings()
+    try:
+        shares_shifted = log._check_shares()
+    except ValueError as error:
+        if not log._lists_candidates:
+            raise
+        # Rows that were picked or made in code, pools and all, still have figures worth seeing.
+        findings.misstated = f"The figures may be wrong, since {error}."
+        shares_shifted = False
     if not log._uniform:
         relative = require_propensities(log) * log._offers.sizes()
         inverse = 1 / np.maximum(relative, 1e-100)

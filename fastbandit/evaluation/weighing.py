@@ -104,7 +104,7 @@ def conclude(
     results, found = {}, {}
     for name, own in weighed.items():
         size = own.effective_size
-        doubt = _check_overlap(own, findings, name)
+        doubt = findings.misstated or _check_overlap(own, findings, name)
         estimate = evidence.allow_for_tail(_estimate(own, estimator, clicks, unseen), size)
         doubt = doubt or evidence.doubt(size, size, estimate.value if estimate else 0)
         later = _estimate(own.later, estimator, clicks, unseen) if own.later else None
