@@ -171,3 +171,9 @@ def test_mixed_formats_and_column_options_are_refused(save):
 def test_a_file_cut_inside_an_article_is_refused(save):
     with pytest.raises(ValueError, match="line 2: the file is cut short"):
         fb.read_log(save(R6A[:-25]))
+
+
+def test_its_format_is_told_without_reading_it_through(tmp_path, monkeypatch):
+    write_r6a(news_day(500), path := tmp_path / "day.txt")
+    monkeypatch.delattr("fastbandit.logs.vw.kinds._blocks")
+    assert len(fb.read_log(path)) == 500

@@ -22,7 +22,7 @@ cdef inline bint is_not_real(object value) noexcept:
     )
 
 
-cdef double as_number(object value, object name) except? -1:
+cdef double convert_number(object value, object name) except? -1:
     cdef double number
     try:
         if type(value) is not float and is_not_real(value):

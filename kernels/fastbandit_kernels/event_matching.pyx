@@ -9,6 +9,7 @@ from fastbandit_kernels.fingerprints cimport (
     FINE_BITS, ID_LABEL, LABEL_KINDS, REWARD_BITS, ROW_LABEL, TIME_LABEL, Fingerprint,
     hash_context, hash_id, hash_outcome, id_label, open_outcome, time_label
 )
+from fastbandit_kernels.shortcuts cimport prefetch
 from fastbandit_kernels.training_sample cimport Sampled, TrainingSample
 
 import numpy as np
@@ -38,7 +39,7 @@ def context_hashes(contexts):
 
 def probe_contexts(contexts, TrainingSample sample not None):
     """Whether a scattered eighth of these rows holds any context of the sample's."""
-    cdef Py_ssize_t rows = len(contexts), width = contexts.shape[1], block, start, row, i
+    cdef Py_ssize_t rows = len(contexts), width = contexts.shape[1], block, start, ahead, row, i
     cdef const double* context = doubles(contexts, rows * width)
     cdef int64_t found
     cdef Py_ssize_t size = 8 << (<object>sample.count).bit_length()
@@ -48,13 +49,18 @@ def probe_contexts(contexts, TrainingSample sample not None):
         found = sample.kept[i].event.context
         known[place_in(known, size, found)] = found
     for block in range((rows - 1) // (8 * PROBED) + 1):
-        # At irregular places, which no stride of the sample's can keep missing.
-        start = PROBED * (8 * block + <Py_ssize_t>(substream(0, block) & 7))
+        start, ahead = probed_from(block), probed_from(block + 1) - probed_from(block)
         for row in range(start, min(start + PROBED, rows)):
+            prefetch(context + (row + ahead) * width)
             found = hash_context(context + row * width, width)
             if known[place_in(known, size, found)] == found:
                 return True
     return False
+
+
+cdef inline Py_ssize_t probed_from(Py_ssize_t block) noexcept:
+    """At irregular places, which no stride of the sample's can keep missing."""
+    return PROBED * (8 * block + <Py_ssize_t>(substream(0, block) & 7))
 
 
 cdef inline Py_ssize_t place_in(const int64_t* table, Py_ssize_t size, int64_t key) noexcept:

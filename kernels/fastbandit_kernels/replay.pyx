@@ -8,7 +8,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from fastbandit_kernels.agents cimport ELSEWHERE, Agent
 from fastbandit_kernels.arrays cimport doubles, ints, longs
@@ -104,6 +104,18 @@ cdef class Events:
 
     cdef inline Py_ssize_t group(self, Py_ssize_t row) noexcept nogil:
         return (self.slate[row] if self.slate else self.first + row) & (GROUPS - 1)
+
+
+cdef inline Py_ssize_t end_of_run(const int* codes, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    """The first place with another code than the one at `at`."""
+    at += 1
+    while at + 64 <= end and codes[at] == codes[at - 1]:
+        if memcmp(codes + at, codes + at - 1, 64 * sizeof(int)):
+            break
+        at += 64
+    while at < end and codes[at] == codes[at - 1]:
+        at += 1
+    return at
 
 
 @cython.final
@@ -308,8 +320,7 @@ cdef class Run:
         while row < end and not events.cancelled:
             if row == same_pool:
                 self.open_pool(events, events.pool[row], query)
-                while same_pool < end and events.pool[same_pool] == events.pool[row]:
-                    same_pool += 1
+                same_pool = end_of_run(events.pool, row, end)
             steady = same_pool  # where the candidates or the policy will next change
             if self.delay:
                 self.backlog.deliver(agent.estimator, query, events.first + row)

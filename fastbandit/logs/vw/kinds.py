@@ -104,8 +104,9 @@ def _is_text(path: Path, start: bytes) -> bool:
         return True
     if not _OPENING.match(start):
         return False
-    # The header of a table with '|' between its cells can look like a line without a label.
-    if b" " not in start.partition(b"\n")[0]:
+    # The header of a table with '|' between its cells can look like a line without a label, and
+    # so does every line of an R6 file.
+    if b" " not in start.partition(b"\n")[0] or r6_kind(path, start):
         return bool(_LABELLED.search(start))
     return any(map(_LABELLED.search, _blocks(path)))
 
