@@ -83,7 +83,8 @@ def our_jobs(name, size):
         CONTEXTUAL[name](schema, **options) if name in CONTEXTUAL else getattr(fb, name)(**options)
     )
     policy.update_batch(*events)
-    log, part = fb.Log(*events, propensities="uniform"), frame[: 10 * rows]
+    later = traffic(events[2].shape[1], arms, len(frame), seed=1)  # which it has not learnt
+    log, part = fb.Log(*later, propensities="uniform"), frame[: 10 * rows]
     world = Labelled(events[2], np.random.default_rng(0).random((len(frame), arms)) < 0.05)
     return shared_jobs(policy, size) | {
         "dict": (lambda: list(map(policy.select, dicts[:rows])), rows),
