@@ -1,8 +1,6 @@
 """Propensities given as "uniform", a number or a split, against the arms' shares."""
 
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -122,10 +120,8 @@ def test_true_statements_pass(seed):
         assert not (came_and_went and "candidates" in options)
 
 
-def test_real_logs():
-    if "FASTBANDIT_TEST_DATA" not in os.environ:
-        pytest.skip("FASTBANDIT_TEST_DATA is not set")
-    folder = Path(os.environ["FASTBANDIT_TEST_DATA"], "obd")
+def test_real_logs(real_data):
+    folder = real_data / "obd"
     for stated in "uniform", 1 / 80:
         assert len(fb.read_log(folder / "random_all.csv.gz", propensity=stated)) == 10_000
         with pytest.raises(ValueError, match=r"has [\d.]+% of the events, not 1.25%"):

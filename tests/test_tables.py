@@ -1,10 +1,8 @@
 """Columns, options, ids and features."""
 
-import os
 import subprocess
 import sys
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -41,10 +39,8 @@ def test_open_bandit_columns_need_no_options(read):
 
 
 @pytest.mark.parametrize(("name", "clicks"), [("random_all", 38), ("bts_all", 42)])
-def test_open_bandit_dataset(name, clicks):
-    if "FASTBANDIT_TEST_DATA" not in os.environ:
-        pytest.skip("FASTBANDIT_TEST_DATA is not set")
-    path = Path(os.environ["FASTBANDIT_TEST_DATA"], "obd", f"{name}.csv.gz")
+def test_open_bandit_dataset(name, clicks, real_data):
+    path = real_data / f"obd/{name}.csv.gz"
     log, frame = fb.read_log(path), pd.read_csv(path)
     assert (len(log), log.rewards.sum(), log.arm_ids) == (10_000, clicks, list(range(80)))
     assert log.propensities.tolist() == pytest.approx(frame.propensity_score.tolist())
