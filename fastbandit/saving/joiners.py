@@ -1,6 +1,8 @@
 """A Joiner as plain values and arrays, and back."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
+from time import sleep
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
     live, rewards, counted, tickets = map(tuple, slots)
     pools: dict[Any, int] = {}
     vectors, rows, spans, first = [], [], [], 0
-    for decision, stubs, _, _ in opened:
+    for decision, stubs, _, _ in _releasing_gil(opened):
         x = decision.x
         if isinstance(x, np.ndarray):
             vectors.append(x)
@@ -44,6 +46,14 @@ def pack_joiner(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Floats]]:
         fields["counted"] = [counted[first:last] for first, last in spans]
     contexts = np.concatenate([np.empty(0), *vectors])[None]
     return {"policy": policy, "joiner": fields}, arrays | {"contexts": contexts}
+
+
+def _releasing_gil(items: Iterable[Any]) -> Iterator[Any]:
+    """A service checkpoints beside its requests, each of which would wait 5 ms for the GIL."""
+    for count, item in enumerate(items, 1):
+        if not count % 64:
+            sleep(0)
+        yield item
 
 
 def _pack_all_but_open(joiner: Joiner) -> tuple[dict[str, Any], dict[str, Any], dict[str, Floats]]:
@@ -101,7 +111,8 @@ def _unpack_open(joiner: Joiner, fields: dict[str, Any], contexts: Floats) -> No
     pools, used = [tuple(pool) for pool in fields["pools"]], 0
     rules, starts = fields.get("rules", {}), fields.get("starts")
     all_tickets, all_counted = fields.get("tickets"), fields.get("counted")
-    for at, (key, time, arms, chances, x, pool, route, live, given) in enumerate(fields["open"]):
+    rows = _releasing_gil(fields["open"])
+    for at, (key, time, arms, chances, x, pool, route, live, given) in enumerate(rows):
         if key in joiner._open:
             raise ValueError(f"decision {key!r:.60} is open twice")
         context = x
